@@ -1,0 +1,1 @@
+"""What prover and verifier must agree on: the relation, the formats and the commitments."""

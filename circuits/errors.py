@@ -1,0 +1,54 @@
+"""The two ways in which a call fails, and the verifier's checks by number."""
+
+from enum import IntEnum
+
+
+class Check(IntEnum):
+    """Every check that the verifier makes. docs/protocol.md lists them under these numbers."""
+
+    FORMAT = 1
+    LIMITS = 2
+    SIGNATURE = 3
+    OPERATOR = 4
+    REQUESTER = 5
+    LINK = 6
+    REPLAY = 7
+    NO_WRAP = 8
+    POINTS = 9
+    PROJECTION = 10
+    RELATION = 11
+    OUTER_PRODUCT = 12
+    INNER_PRODUCT = 13
+    BITS = 14
+    OPENING = 15
+    ANSWERED = 16
+    MODEL_HASH = 17
+    GRAPH = 18
+    FIXED_POINT = 19
+    WEIGHTS = 20
+
+
+class Error(Exception):
+    """Base of all errors that zkunlearn raises on purpose."""
+
+
+class InputError(Error):
+    """The input cannot be used. The message says what to do."""
+
+
+class Rejected(Error):
+    """The evidence, request or release fails one of the verifier's checks."""
+
+    def __init__(self, check: Check, reason: str) -> None:
+        super().__init__(check, reason)
+        self.check = check
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.reason} (check {self.check.value}, {self.check.name.lower()})"
+
+
+def require(condition: object, check: Check, reason: str) -> None:
+    """Reject unless the condition holds."""
+    if not condition:
+        raise Rejected(check, reason)

@@ -1,0 +1,1 @@
+"""The parts of the `sumcheck` backend that both sides share."""

@@ -1,0 +1,127 @@
+"""Commits to an ONNX model and its curvature, and fills a new workspace."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from ..circuits import envelope, keys, release
+from ..circuits.errors import InputError, Rejected
+from ..circuits.evidence import ENROLLMENT
+from ..circuits.files import write_new
+from ..circuits.fixed_point import MAX_EXPONENT, exponent_for, to_steps, to_weights
+from ..circuits.progress import track
+from ..circuits.records import Enrollment, Tensor
+from ..circuits.sumcheck.plan import BACKEND
+from ..verifier import verify
+from ..verifier.graph import check_graph, external_data
+from .curvature import integer_factor
+from .sumcheck import parameters_for, prove_enrollment
+from .workspace import Workspace
+
+_INLINE_BYTES = 1024  # runtimes read small constants, such as shapes, before any external data
+
+
+@dataclass(frozen=True)
+class Layer:
+    """An editable initializer, and the G x n x n second moments of the inputs that it meets."""
+
+    name: str
+    input_axis: int
+    moments: np.ndarray
+
+
+def write_model(draft: Workspace, model: onnx.ModelProto, layers: Sequence[Layer]) -> list[Tensor]:
+    """Write the release, less its opening, and the curvature. Takes the weights out of `model`."""
+    initializers = {initializer.name: initializer for initializer in model.graph.initializer}
+    tensors = []
+    with (draft.release / release.EDITABLE).open("xb") as file:
+        for index, layer in enumerate(track(layers, "Factoring the curvature", len(layers))):
+            initializer = initializers.pop(layer.name)
+            weights = onnx.numpy_helper.to_array(initializer)
+            factor = integer_factor(layer.moments)
+            np.save(draft.factor_path(index), factor)
+            tensors.append(tensor := _describe(layer, weights, factor))
+            data = to_weights(to_steps(weights, tensor.exponent), tensor.exponent).tobytes()
+            _point_at(initializer, release.EDITABLE, file.tell(), len(data))
+            file.write(data)
+    with (draft.release / release.FIXED).open("xb") as file:
+        for initializer in initializers.values():
+            if len(data := initializer.raw_data) > _INLINE_BYTES:
+                file.write(bytes(-file.tell() % 64))
+                _point_at(initializer, release.FIXED, file.tell(), len(data))
+                file.write(data)
+    graph = model.SerializeToString(deterministic=True)
+    try:
+        check_graph(graph, tensors)
+    except Rejected as error:
+        raise InputError(f"this model cannot be certified: {error.reason}") from None
+    write_new(draft.release / release.GRAPH, graph)
+    return tensors
+
+
+def commit(
+    draft: Workspace,
+    tensors: Sequence[Tensor],
+    key: Ed25519PrivateKey,
+    requesters: Iterable[str],
+    parameters: dict[str, int] | None = None,
+) -> None:
+    """Commit to what `write_model` wrote, prove it well formed, and sign."""
+    salt, prover = secrets.token_hex(32), Ed25519PrivateKey.generate()
+    operator, graph = keys.public_hex(key.public_key()), draft.release / release.GRAPH
+    header = Enrollment(
+        operator=operator,
+        prover=keys.public_hex(prover.public_key()),
+        requesters=tuple(dict.fromkeys(requesters)) or (operator,),
+        model=release.model_hash(draft.release, graph.read_bytes(), salt),
+        backend=BACKEND,
+        parameters=parameters or parameters_for(tensors),
+        tensors=tuple(tensors),
+    )
+    try:
+        envelope.decode_header(header.encode(), Enrollment).check()
+    except Rejected as error:
+        raise InputError(f"this model cannot be enrolled: {error.reason}") from None
+    weights = release.EditableFile(draft.release / release.EDITABLE, tensors)
+    body, witness = prove_enrollment(
+        header, lambda t, where: to_steps(weights.view(t)[where], tensors[t].exponent), draft.factor
+    )
+    record = envelope.seal(header, body, key)
+    opening = release.Opening(1, envelope.parse(record, Enrollment).digest, salt, witness.weights)
+    keys.save_private(prover, draft.key)
+    write_new(draft.factor_blinds, witness.factors)
+    write_new(draft.release / release.OPENING, opening.encode())
+    write_new(draft.evidence / ENROLLMENT, record)
+    verify(draft.evidence)
+
+
+def _describe(layer: Layer, weights: np.ndarray, factor: np.ndarray) -> Tensor:
+    if weights.dtype != np.float32:
+        raise InputError(f"{layer.name} is {weights.dtype}; convert the model to float32")
+    if not np.isfinite(weights).all() or exponent_for(weights) > MAX_EXPONENT:
+        raise InputError(f"{layer.name} holds NaN or huge weights; check the model's training")
+    return Tensor(
+        name=layer.name,
+        shape=weights.shape,
+        input_axis=1 if layer.input_axis else 0,
+        exponent=exponent_for(weights),
+        curvature="layer",
+        groups=len(factor),
+        rank=factor.shape[2],
+    )
+
+
+def _point_at(initializer: onnx.TensorProto, location: str, offset: int, length: int) -> None:
+    bare = onnx.TensorProto(
+        name=initializer.name,
+        dims=initializer.dims,
+        data_type=initializer.data_type,
+        data_location=onnx.TensorProto.EXTERNAL,
+    )
+    for key, value in external_data(location, offset, length):
+        bare.external_data.add(key=key, value=value)
+    initializer.CopyFrom(bare)

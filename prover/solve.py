@@ -1,0 +1,142 @@
+"""Group-OBS: zero the masked weights, and move the others so that the layer changes least."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..circuits.relation import LAMBDA, residual_bound
+from .kernels.wide import kernel
+
+_SYSTEM_ENTRIES = 2**20  # of the small systems that are solved at once
+_ROUNDING_COLUMNS = 64
+
+
+@dataclass(frozen=True)
+class Solution:
+    """U, Delta = U - W and D = Delta C, as int64."""
+
+    after: np.ndarray
+    delta: np.ndarray
+    d: np.ndarray
+
+
+class Curvature:
+    """One group's C = L L^T + lambda I, and the solutions that it defines."""
+
+    def __init__(self, factor: np.ndarray) -> None:
+        factor = factor.astype(np.float64)
+        self.matrix = factor @ factor.T  # exact: no entry exceeds |L|^2, which is below 2^53
+        self.matrix[np.diag_indices(len(factor))] += LAMBDA
+
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        """H."""
+        return np.linalg.inv(self.matrix)
+
+    @cached_property
+    def rounding(self) -> "Rounding":
+        """How to round a solution to whole steps."""
+        return Rounding(self.inverse)
+
+    def compensate(self, weights: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """The exact solution for each row, w - w_M (H_MM)^-1 H_M, in floating point."""
+        multipliers = np.zeros(weights.shape)
+        counts = mask.sum(axis=1)
+        for count in np.unique(counts[(counts > 0) & (counts < mask.shape[1])]).tolist():
+            alike = np.flatnonzero(counts == count)
+            batch = max(_SYSTEM_ENTRIES // count**2, 1)
+            for start in range(0, len(alike), batch):
+                rows = alike[start : start + batch, None]
+                columns = np.nonzero(mask[rows[:, 0]])[1].reshape(len(rows), count)
+                systems = self.inverse[columns[:, :, None], columns[:, None, :]]
+                solved = np.linalg.solve(systems, weights[rows, columns, None].astype(np.float64))
+                multipliers[rows, columns] = solved[..., 0]
+        exact = multipliers @ self.inverse
+        np.subtract(weights, exact, out=exact)
+        exact[mask] = 0
+        return exact
+
+    def solve(self, steps: np.ndarray, mask: np.ndarray) -> Solution:
+        """The solution in whole steps. Rows that hold only zeros under the mask stay as they are."""
+        after, d = steps.copy(), np.zeros_like(steps)
+        rows = np.flatnonzero((mask & (steps != 0)).any(axis=1))
+        if len(rows):
+            after[rows] = self.rounding.round(self.compensate(steps[rows], mask[rows]), mask[rows])
+            d[rows] = self.times(after[rows] - steps[rows])
+            self._repair(steps, mask, after, d)
+        return Solution(after, after - steps, d)
+
+    def times(self, delta: np.ndarray) -> np.ndarray:
+        """Delta C, exactly. By Cauchy-Schwarz, two norms bound every partial sum."""
+        rows = delta.astype(np.float64)
+        bound = np.sqrt(np.einsum("ij,ij->i", rows, rows).max()) * self._longest_column
+        assert bound < 2**62, "the update is out of range"
+        if bound < 0.99 * 2**53:
+            return (rows @ self.matrix).astype(np.int64)
+        high = (delta + 2**9) >> 10
+        return (self.times(high) << 10) + self.times(delta - (high << 10))
+
+    @cached_property
+    def _longest_column(self) -> float:
+        return float(np.linalg.norm(self.matrix, axis=0).max())
+
+    def _repair(self, steps: np.ndarray, mask: np.ndarray, after: np.ndarray, d: np.ndarray) -> None:
+        """While over the tolerance, round the worst rows again in their own free columns alone.
+
+        The shared rounding passes errors on to columns that a heavy mask has pinned at zero.
+        """
+        free = np.where(mask, 0.0, d)
+        residuals = np.einsum("ij,ij->i", free, free)
+        excess = residuals.sum() - 0.99 * residual_bound(steps.size)
+        for row in np.argsort(-residuals):
+            if excess <= 0 or not residuals[row]:
+                return
+            kept, one = np.flatnonzero(~mask[row]), slice(row, row + 1)
+            own = Rounding(np.linalg.inv(self.matrix[np.ix_(kept, kept)]))
+            exact = self.compensate(steps[one], mask[one])
+            after[row, kept] = own.round(exact[:, kept], mask[one, kept])[0]
+            d[one] = self.times(after[one] - steps[one])
+            excess += np.square(d[row, kept], dtype=np.float64).sum() - residuals[row]
+
+
+class Rounding:
+    """Rounds column by column, and moves each error onto the later columns, as GPTQ does.
+
+    The residual is |error C|, so the metric is C^2, whose inverse H^2 is R^T R for the R in a QR
+    of H. (A Cholesky factorisation of H^2 breaks down.) Rounding to nearest leaves several times
+    the tolerance on real models. The stiffest columns go first, while most others can still move.
+    """
+
+    def __init__(self, inverse: np.ndarray) -> None:
+        self._order = np.argsort(np.diagonal(inverse))
+        triangle = np.linalg.qr(inverse[:, self._order], mode="r")
+        self._feedback = triangle / np.diagonal(triangle)[:, None]
+        self.expected_steps = float(np.sqrt(np.mean(np.diagonal(triangle) ** -2) / 12) / LAMBDA)
+
+    def round(self, exact: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """Whole steps that float32 holds exactly, and zero on the mask."""
+        values, pinned = exact.T[self._order], mask.T[self._order]
+        errors = np.empty(values.shape)
+        for start in range(0, len(values), _ROUNDING_COLUMNS):
+            span = slice(start, start + _ROUNDING_COLUMNS)
+            values[span] -= self._feedback[:start, span].T @ errors[:start]
+            feedback = np.ascontiguousarray(self._feedback[span, span])
+            _round_columns(values[span], pinned[span], feedback, errors[span])
+        return values[np.argsort(self._order)].T.astype(np.int64, order="C")
+
+
+@kernel
+def _round_columns(
+    values: np.ndarray, pinned: np.ndarray, feedback: np.ndarray, errors: np.ndarray
+) -> None:
+    """The first index is the layer's column, and the second its row."""
+    for column in range(len(values)):
+        for earlier in range(column):
+            share = feedback[earlier, column]
+            for row in range(values.shape[1]):
+                values[column, row] -= share * errors[earlier, row]
+        for row in range(values.shape[1]):
+            whole = 0.0 if pinned[column, row] else np.float32(np.rint(values[column, row]))
+            errors[column, row] = values[column, row] - whole
+            values[column, row] = whole

@@ -1,0 +1,68 @@
+"""The verifier's front door."""
+
+from pathlib import Path
+
+from ..circuits.envelope import MAX_RECORD_BYTES, parse
+from ..circuits.errors import Check, InputError, Rejected, require
+from ..circuits.evidence import EvidenceFolder
+from ..circuits.files import StrPath, read_capped
+from ..circuits.keys import PublicKey, public_hex
+from ..circuits.progress import track
+from ..circuits.records import Request
+from ..circuits.relation import TOLERANCE
+from .history import History
+from .release import check_release
+from .sumcheck import check_enrollment, check_step
+from .verdict import TensorVerdict, Verdict
+
+
+def verify(
+    evidence: StrPath,
+    *,
+    request: StrPath | None = None,
+    release: StrPath | None = None,
+    operator: PublicKey | None = None,
+) -> Verdict:
+    """Check a whole chain, from its enrollment on.
+
+    `request` also checks that this request was answered, `release` that this folder holds the
+    committed model, and `operator` that this key signed. Raises `Rejected` if a check fails and
+    `InputError` if the input cannot be used.
+    """
+    wanted = None if request is None else _request_digest(Path(request))
+    folder = EvidenceFolder(Path(evidence))
+    history = History(folder.enrollment(), None if operator is None else public_hex(operator))
+    enrollment = history.enrollment.header
+    committed = check_enrollment(history.enrollment)
+    steps = folder.steps()
+    for step in track(steps, "Checking certificates", len(steps)):
+        record = history.append(folder.certificate(step), folder.requests(step))
+        committed = check_step(enrollment, record, history.mask, committed)
+    answered = wanted is None or wanted in history.answered
+    require(answered, Check.ANSWERED, "no certificate in this chain answers the request")
+    if release is not None:
+        check_release(Path(release), history, committed)
+    return Verdict(
+        enrollment=history.enrollment.digest,
+        head=history.latest.digest,
+        certificates=history.steps,
+        requests=len(history.answered),
+        masked_weights=history.mask.count(),
+        tensors=tuple(
+            TensorVerdict(t.name, t.size, TOLERANCE * 2.0**t.exponent) for t in enrollment.tensors
+        ),
+        operator=enrollment.operator,
+        operator_pinned=operator is not None,
+        requesters=enrollment.requesters,
+        request_answered_by=None if wanted is None else history.answered[wanted],
+        release_checked=release is not None,
+    )
+
+
+def _request_digest(path: Path) -> str:
+    try:
+        record = parse(read_capped(path, MAX_RECORD_BYTES), Request)
+        record.check_signer(record.header.requester)
+    except Rejected as error:
+        raise InputError(f"{path}: {error.reason}; give the file that `request` wrote") from None
+    return record.digest

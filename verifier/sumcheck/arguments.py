@@ -1,0 +1,72 @@
+"""The building blocks: sumcheck, products, and openings. `prover.sumcheck.arguments` is the twin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...circuits.errors import Check
+from ...circuits.sumcheck.field import dot, eq, eq_table, lagrange
+from ...circuits.sumcheck.layout import Block
+from .equations import H, Sum, V, over, weighted
+from .reader import Reader
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The vector committed in `row`, evaluated at `point`, is the hidden scalar `value`."""
+
+    row: Sum
+    point: list[int]
+    value: Sum
+
+
+def evaluation(
+    block: Block, rows: range, point: Sequence[int], value: Sum, minus: range | None = None
+) -> Claim:
+    """The claim that a committed block, less the one in `minus`, is `value` at `point`."""
+    weights, columns = block.split(point)
+    row = over(rows, weights)
+    return Claim(row if minus is None else row - over(minus, weights), columns, value)
+
+
+def check_sumcheck(proof: Reader, total: Sum, rounds: int, degree: int) -> tuple[Sum, list[int]]:
+    """Reduce "the polynomial sums to `total`" to its hidden value at a random point."""
+    point = []
+    for _ in range(rounds):
+        at_zero, *higher = proof.hidden("round", degree)
+        point.append(proof.transcript.scalar("r"))
+        total = weighted(lagrange(degree, point[-1]), [at_zero, total - at_zero, *higher])
+    return total, point
+
+
+def check_products(
+    proof: Reader, check: Check, pairs: Sequence[tuple[Sum, Sum]], total: Sum
+) -> None:
+    """The hidden pairs' products add up to the hidden `total`."""
+    *firsts, last = proof.hidden("product nonces", len(pairs) + 1)
+    c = proof.transcript.scalar("product c")
+    *answers, rest = proof.scalars("product answers", 2 * len(pairs) + 1)
+    values, blinds = answers[::2], answers[1::2]
+    for (left, _), first, value, blind in zip(pairs, firsts, values, blinds, strict=True):
+        proof.equations.demand(check, V * value + H * blind, first + left * c)
+    rights = weighted(values, [right for _, right in pairs])
+    proof.equations.demand(check, rights + H * rest, last + total * c)
+
+
+def check_merge(proof: Reader, claims: Sequence[Claim]) -> Claim:
+    """Reduce claims at different points to one, by a sumcheck over the columns."""
+    betas = proof.transcript.scalars("beta", len(claims))
+    total = weighted(betas, [claim.value for claim in claims])
+    value, point = check_sumcheck(proof, total, len(claims[0].point), 2)
+    weights = [beta * eq(claim.point, point) for beta, claim in zip(betas, claims, strict=True)]
+    return Claim(weighted(weights, [claim.row for claim in claims]), point, value)
+
+
+def check_opening(proof: Reader, claim: Claim) -> None:
+    """The dot-product proof. V is scaled by a late challenge, so no row can smuggle one in."""
+    xi = proof.transcript.scalar("xi")
+    (nonce,) = proof.hidden("opening nonce", 1)
+    c = proof.transcript.scalar("opening c")
+    columns = proof.equations.columns
+    *vector, blind = proof.scalars("opening answers", len(columns) + 1)
+    left = over(columns, vector) + V * (xi * dot(vector, eq_table(claim.point))) + H * blind
+    proof.equations.demand(Check.OPENING, left, nonce + (claim.row + claim.value * xi) * c)

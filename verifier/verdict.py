@@ -1,0 +1,97 @@
+"""What a valid chain shows, and what it does not."""
+
+from dataclasses import dataclass
+
+from ..circuits.relation import TOLERANCE
+
+NOT_SHOWN = (
+    "that the model forgot: the edit follows the recipe, and nothing here tests its effect",
+    "that the curvature came from honest data",
+    "that the enrolled neurons have the order and scale that the requester assumed",
+    "that the enrolled graph holds no spare copy of a layer",
+    "that the operator destroyed the old weights",
+    "that the model being served is the released one",
+    "that this is the only chain, or the newest state of it",
+)
+
+
+@dataclass(frozen=True)
+class TensorVerdict:
+    """One editable tensor, and how far a certificate lets it be from the exact solution."""
+
+    name: str
+    weights: int
+    distance: float  # root mean square, in the weights' own units
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A verified chain. Only `verify` makes one, and only when every check has passed."""
+
+    enrollment: str  # digests are SHA-256, in hex
+    head: str
+    certificates: int
+    requests: int
+    masked_weights: int
+    tensors: tuple[TensorVerdict, ...]
+    operator: str
+    operator_pinned: bool
+    requesters: tuple[str, ...]  # who may request
+    request_answered_by: int | None  # the step that answered the given request; None if not given
+    release_checked: bool
+    distance_steps: int = TOLERANCE  # for each certificate; the distances add up along the chain
+    not_shown: tuple[str, ...] = NOT_SHOWN
+
+    def __str__(self) -> str:
+        title = f"VALID: {self.certificates} certificate(s), answering {self.requests} request(s)."
+        if not self.certificates:
+            title = "VALID enrollment. It has no certificate: nothing has been unlearned yet."
+        found = [*(self._relation() if self.certificates else []), *self._context()]
+        return "\n".join(
+            [
+                title,
+                *(f"  {label + ':':<18}{text}" for label, text in found),
+                "What the certificate does not show:",
+                *(f"  - {item}" for item in self.not_shown),
+                "The proof system combines published parts; the whole has had no outside audit.",
+            ]
+        )
+
+    def _relation(self) -> list[tuple[str, str]]:
+        editable = sum(tensor.weights for tensor in self.tensors)
+        distance = max(tensor.distance for tensor in self.tensors)
+        return [
+            (
+                "Model assembly",
+                f"each step added an update to {len(self.tensors)} editable tensor(s), and "
+                "changed nothing else",
+            ),
+            (
+                "Mask application",
+                f"all {self.masked_weights:,} masked weights are zero, of {editable:,} editable",
+            ),
+            (
+                "KKT stationarity",
+                f"each update is within {self.distance_steps} fixed-point steps (at most "
+                f"{distance:.2g}), root mean square, of the exact Group-OBS solution",
+            ),
+        ]
+
+    def _context(self) -> list[tuple[str, str]]:
+        signer, request, release = (
+            "NOT CHECKED: anyone can sign; pin the key with --operator",
+            "not checked; give one with --request",
+            "not checked; give one with --release",
+        )
+        if self.operator_pinned:
+            signer = "the operator that you pinned"
+        if self.request_answered_by is not None:
+            request = f"yours was answered by certificate {self.request_answered_by}"
+        if self.release_checked:
+            release = "this ONNX file is the committed model"
+        return [
+            ("Signed by", self.operator),
+            ("Signer", signer),
+            ("Request", request),
+            ("Release", release),
+        ]
