@@ -1,0 +1,25 @@
+"""The `zkunlearn` command: parse, call, print. Each command imports what it needs as it runs."""
+
+import typer
+
+from . import console
+from .demo import demo
+from .keygen import keygen
+from .operator import enroll, export, unlearn
+from .requester import request
+from .verifying import verify
+
+app = typer.Typer(
+    help="Verifiable machine unlearning: edit a model, and prove the edit in zero knowledge.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # its tracebacks can show local variables, which hold secrets
+)
+for _command in (demo, keygen, enroll, request, unlearn, verify, export):
+    app.command()(console.reporting(_command))
+
+
+def main() -> None:
+    """The entry point."""
+    app(prog_name="zkunlearn")

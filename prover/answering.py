@@ -68,9 +68,7 @@ def preview(workspace: StrPath, *requests: StrPath) -> dict[str, np.ndarray]:
     return {tensor.name: values for tensor, values in zip(tensors, weights, strict=True)}
 
 
-def _admit(
-    history: History, paths: Sequence[StrPath]
-) -> tuple[list[bytes], tuple[str, ...], Mask]:
+def _admit(history: History, paths: Sequence[StrPath]) -> tuple[list[bytes], tuple[str, ...], Mask]:
     if not 1 <= len(paths) <= MAX_REQUESTS:
         raise InputError(f"give between 1 and {MAX_REQUESTS} request files")
     if history.steps >= evidence.MAX_STEPS:
@@ -102,7 +100,9 @@ def _prove(
     witness = Witness(opening.blinds, read_capped(space.factor_blinds, envelope.MAX_RECORD_BYTES))
 
     source = release.EditableFile(space.release / release.EDITABLE, tensors)
-    target = release.EditableFile(shutil.copy(source.path, space.staging / release.EDITABLE), tensors)
+    target = release.EditableFile(
+        shutil.copy(source.path, space.staging / release.EDITABLE), tensors
+    )
     step = Step(source, space.factor, lambda index: target.view(index, "r+"))
     header = Certificate(enrollment.digest, latest.digest, digests)
     body, witness = prove_step(enrollment.header, header, before, witness, step, mask)

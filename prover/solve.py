@@ -41,19 +41,20 @@ class Curvature:
 
     def compensate(self, weights: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """The exact solution for each row, w - w_M (H_MM)^-1 H_M, in floating point."""
-        multipliers = np.zeros(weights.shape)
-        counts = mask.sum(axis=1)
-        for count in np.unique(counts[(counts > 0) & (counts < mask.shape[1])]).tolist():
-            alike = np.flatnonzero(counts == count)
+        exact, counts = weights.astype(np.float64), mask.sum(axis=1)
+        moving = np.flatnonzero((counts > 0) & (counts < mask.shape[1]))
+        multipliers = np.zeros((len(moving), mask.shape[1]))
+        for count in np.unique(counts[moving]).tolist():
+            alike = np.flatnonzero(counts[moving] == count)
             batch = max(_SYSTEM_ENTRIES // count**2, 1)
             for start in range(0, len(alike), batch):
-                rows = alike[start : start + batch, None]
+                places = alike[start : start + batch, None]
+                rows = moving[places]
                 columns = np.nonzero(mask[rows[:, 0]])[1].reshape(len(rows), count)
                 systems = self.inverse[columns[:, :, None], columns[:, None, :]]
-                solved = np.linalg.solve(systems, weights[rows, columns, None].astype(np.float64))
-                multipliers[rows, columns] = solved[..., 0]
-        exact = multipliers @ self.inverse
-        np.subtract(weights, exact, out=exact)
+                solved = np.linalg.solve(systems, exact[rows, columns, None])
+                multipliers[places, columns] = solved[..., 0]
+        exact[moving] -= multipliers @ self.inverse
         exact[mask] = 0
         return exact
 
@@ -81,7 +82,9 @@ class Curvature:
     def _longest_column(self) -> float:
         return float(np.linalg.norm(self.matrix, axis=0).max())
 
-    def _repair(self, steps: np.ndarray, mask: np.ndarray, after: np.ndarray, d: np.ndarray) -> None:
+    def _repair(
+        self, steps: np.ndarray, mask: np.ndarray, after: np.ndarray, d: np.ndarray
+    ) -> None:
         """While over the tolerance, round the worst rows again in their own free columns alone.
 
         The shared rounding passes errors on to columns that a heavy mask has pinned at zero.

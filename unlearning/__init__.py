@@ -1,0 +1,25 @@
+"""All that needs torch: loading models and data, enrolling a model, and making a request."""
+
+from .data_files import read_data
+from .enrolling import Enrolled, enroll
+from .inputs import InputSpec
+from .models import Model, load_model, load_weights
+from .released import Released, compare_accuracy
+from .requesting import Requested, request
+from .saving import load_release, save_weights
+
+__all__ = [
+    "Enrolled",
+    "InputSpec",
+    "Model",
+    "Released",
+    "Requested",
+    "compare_accuracy",
+    "enroll",
+    "load_model",
+    "load_release",
+    "load_weights",
+    "read_data",
+    "request",
+    "save_weights",
+]

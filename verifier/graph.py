@@ -19,7 +19,7 @@ _PASS_THROUGH = {"Transpose", "Identity"}
 def check_graph(data: bytes, tensors: Sequence[Tensor]) -> None:
     """Reject a graph in which a runtime could use other values than the editable file's."""
     model = _parse(data)
-    messages = list(_walk(model))
+    messages = list(walk(model))
     plain = not model.functions and not model.training_info
     domains = {m.domain for m in messages if isinstance(m, NodeProto)}
     require(plain and domains <= {""}, Check.GRAPH, "the graph uses functions or custom domains")
@@ -50,13 +50,13 @@ def _parse(data: bytes) -> ModelProto:
     return model
 
 
-def _walk(message: Any) -> Iterator[Message]:
+def walk(message: Any) -> Iterator[Message]:
     """A message and all that it contains, wherever the schema lets them nest."""
     yield message
     for field, value in message.ListFields():
-        if field.message_type is not None and field.message_type.name != "ValueInfoProto":
+        if field.message_type is not None:
             for child in [value] if isinstance(value, Message) else value:
-                yield from _walk(child)
+                yield from walk(child)
 
 
 def _check_storage(graph: GraphProto, found: list[TensorProto], tensors: Sequence[Tensor]) -> None:

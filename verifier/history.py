@@ -67,7 +67,10 @@ class History:
         record = parse(certificate, Certificate)
         record.check_signer(self.enrollment.header.prover)
         header = record.header
-        linked = (header.enrollment, header.previous) == (self.enrollment.digest, self.latest.digest)
+        linked = (header.enrollment, header.previous) == (
+            self.enrollment.digest,
+            self.latest.digest,
+        )
         require(linked, Check.LINK, "a certificate does not follow the record before it")
         digests, mask = self.admit(islice(requests, len(header.requests) + 1))
         reason = "a certificate comes with other requests than it answers"

@@ -23,7 +23,9 @@ def check_release(release: Path, history: History, committed: Commitments) -> No
     opening = files.read_opening(release)
     graph = read_capped(release / files.GRAPH, files.MAX_GRAPH_BYTES)
     same = files.model_hash(release, graph, opening.salt) == enrollment.model
-    require(same, Check.MODEL_HASH, "the release's graph or fixed weights are not the enrolled ones")
+    require(
+        same, Check.MODEL_HASH, "the release's graph or fixed weights are not the enrolled ones"
+    )
     check_graph(graph, enrollment.tensors)
     current = opening.record == history.latest.digest
     require(current, Check.WEIGHTS, "the release does not belong to the chain's last step")

@@ -76,7 +76,9 @@ def decode_points(data: bytes) -> list[G1Point]:
     """Points of the curve, each from its one encoding. `check_subgroup` must follow."""
     try:
         starts = range(0, len(data), POINT_BYTES)
-        points = [G1Point.from_compressed_bytes_unchecked(data[k : k + POINT_BYTES]) for k in starts]
+        points = [
+            G1Point.from_compressed_bytes_unchecked(data[k : k + POINT_BYTES]) for k in starts
+        ]
     except ValueError:
         raise Rejected(Check.POINTS, "a point is not on the curve") from None
     require(encode_points(points) == data, Check.POINTS, "a point's encoding is not canonical")

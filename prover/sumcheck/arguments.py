@@ -120,7 +120,9 @@ def prove_opening(proof: Writer, claim: Claim) -> None:
     xi = proof.transcript.scalar("xi")
     nonces, extra = [random_scalar() for _ in claim.row], random_scalar()
     value = Hidden(xi * dot(nonces, eq_table(claim.point)), extra)
-    proof.points("opening nonce", [multiexp(generators(len(nonces)).columns, nonces) + value.point()])
+    proof.points(
+        "opening nonce", [multiexp(generators(len(nonces)).columns, nonces) + value.point()]
+    )
     c = proof.transcript.scalar("opening c")
     vector = [d + c * x for d, x in zip(nonces, tables.integers(claim.row), strict=True)]
     proof.scalars("opening answers", [*vector, extra + c * (claim.blind + xi * claim.value.blind)])

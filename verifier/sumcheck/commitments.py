@@ -75,7 +75,9 @@ def check_weights(
             columns[column] += value
         weights += fresh
     basis = generators(plan.width)
-    opened = multiexp([*basis.columns, basis.blind], [*columns, dot(weights, decode_scalars(blinds))])
+    opened = multiexp(
+        [*basis.columns, basis.blind], [*columns, dot(weights, decode_scalars(blinds))]
+    )
     reason = "the release's editable weights are not the committed ones"
     require(opened == multiexp(rows, weights), Check.WEIGHTS, reason)
 

@@ -1,0 +1,42 @@
+"""Runs the installed command, and measures the whole process."""
+
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+# A child's peak memory starts from its parent's, so a small process stands between the two.
+_WRAPPER = """
+import resource, subprocess, sys
+status = subprocess.run(sys.argv[1:]).returncode
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(status)
+"""
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of a command. Its workers are threads, so the memory covers them all."""
+
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float
+    output: str
+
+
+def zkunlearn(*arguments: object) -> Run:
+    """Run a command to its end. Its progress goes to stderr as usual."""
+    command = [str(Path(sys.executable).with_name("zkunlearn")), *map(str, arguments)]
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _WRAPPER, *command],
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    )
+    seconds = time.perf_counter() - started
+    output, _, usage = done.stdout.rstrip().rpartition("\n")
+    cpu, kilobytes = map(float, usage.split())
+    return Run(seconds, cpu, kilobytes * 1024 / 1e9, output)

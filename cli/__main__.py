@@ -1,0 +1,5 @@
+"""`python -m zkunlearn.cli`."""
+
+from . import main
+
+main()

@@ -1,0 +1,66 @@
+"""Results go to stdout. Progress and errors go to stderr, a line each."""
+
+import functools
+import logging
+import os
+import sys
+from collections.abc import Callable
+from typing import ParamSpec
+
+import typer
+
+from ..circuits.errors import Error, Rejected
+from ..circuits.progress import log
+
+REJECTED, UNUSABLE = 1, 2
+
+_P = ParamSpec("_P")
+
+
+def say(*lines: object) -> None:
+    """Print results."""
+    for line in lines:
+        print(printable(str(line)), flush=True)
+
+
+def printable(text: str) -> str:
+    """Names and paths come from other people, so a terminal must not obey them."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def describe(error: Error | OSError | MemoryError) -> str:
+    """An error, on one line."""
+    if isinstance(error, MemoryError):
+        return "out of memory; use fewer or smaller editable layers, or less data"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
+def reporting(command: Callable[_P, None]) -> Callable[_P, None]:
+    """Show a command's progress, and turn its failure into one line and an exit status."""
+
+    @functools.wraps(command)
+    def run(*args: _P.args, **kwargs: _P.kwargs) -> None:
+        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+        if not sys.stderr.isatty():
+            os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        handler = _Progress()
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+        try:
+            command(*args, **kwargs)
+        except (Error, OSError, MemoryError) as error:
+            rejected = isinstance(error, Rejected)
+            line = f"{'REJECTED' if rejected else 'error'}: {describe(error)}"
+            print(printable(line), file=sys.stderr)
+            raise typer.Exit(REJECTED if rejected else UNUSABLE) from None
+        finally:
+            log.removeHandler(handler)
+
+    return run
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr, flush=True)

@@ -1,0 +1,68 @@
+"""`zkunlearn request`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from . import options
+from .console import say
+
+if TYPE_CHECKING:
+    from ..unlearning import Requested
+
+
+def request(
+    evidence: options.Evidence,
+    model: options.ModelOption,
+    forget: Annotated[Path, Option(metavar="DATA", help=f"What to forget: {options.DATA_HELP}.")],
+    retain: Annotated[Path, Option(metavar="DATA", help="Some of the data that stays.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A new file for the request.")],
+    holdout: Annotated[
+        Path | None,
+        Option(metavar="DATA", help="Records that the model never saw. Needed to forget records."),
+    ] = None,
+    fraction: Annotated[
+        float | None,
+        Option(metavar="F", help="Mask this share of the editable weights, without a search."),
+    ] = None,
+    max_drop: Annotated[
+        float | None,
+        Option(metavar="F", help="The most retain accuracy that a search may cost. [default: 0.1]"),
+    ] = None,
+    weights: options.Weights = None,
+    preprocess: options.Preprocess = None,
+    classes: options.Classes = None,
+    key: options.Key = None,
+) -> None:
+    """Find the smallest mask that forgets some data, and sign a request for it."""
+    from ..unlearning import read_data, requesting
+
+    files = [read_data(path) for path in (forget, retain, holdout) if path is not None]
+    loaded = options.model_from(model, weights, preprocess, classes)
+    forgotten, retained, *unseen = loaded.datasets(*files)
+    made = requesting.request(
+        evidence,
+        loaded.module,
+        forgotten,
+        retained,
+        out,
+        holdout=unseen[0] if unseen else None,
+        fraction=fraction,
+        key=key,
+        max_drop=requesting.MAX_DROP if max_drop is None else max_drop,
+    )
+    say(*expectations(made), f"Wrote {out}. Its mask is computed from personal data: guard it so.")
+
+
+def expectations(made: "Requested") -> list[str]:
+    """What a request is expected to do."""
+    aim = ""
+    if made.target_accuracy is not None:
+        aim = f" ({'chance' if made.whole_class else 'unseen records'}: {made.target_accuracy:.1%})"
+    return [
+        f"The mask zeroes {made.masked:,} weights, {100 * made.fraction:.3g}% of the editable ones.",
+        "Expected on your copy of the model:",
+        "  forget accuracy {:.1%} -> {:.1%}".format(*made.forget_accuracy) + aim,
+        "  retain accuracy {:.1%} -> {:.1%}".format(*made.retain_accuracy),
+    ]

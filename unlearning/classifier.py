@@ -1,0 +1,104 @@
+"""A private copy of a user's model, run in evaluation mode from inputs to logits."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from ..circuits.errors import InputError
+from ..circuits.progress import track
+from .data import Samples
+from .user_code import brief
+
+_BATCH_FLOPS = 2e11
+_MOST_BATCH = 256
+
+
+class Logits(nn.Module):
+    """Takes the logits out of whatever a model returns."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Batch x classes."""
+        output: Any = self.model(x)
+        if isinstance(output, Mapping):
+            return output["logits"]
+        return output[0] if isinstance(output, (tuple, list)) else output
+
+
+class Classifier:
+    """Checks a model against an example of its input, and runs it in batches."""
+
+    def __init__(self, model: nn.Module, example: torch.Tensor) -> None:
+        for name, values in model.state_dict().items():
+            if torch.is_tensor(values) and values.is_floating_point() and values.isnan().any():
+                raise InputError(f"{name} holds NaN; check the model's training")
+        self.model = copy.deepcopy(model).cpu().float().requires_grad_(False)
+        self.net = Logits(self.model).eval()
+        self.example = example[:1]
+        self.ran: list[nn.Module] = []  # in the order in which they finish
+        modules = self.model.modules()
+        hooks = [m.register_forward_hook(lambda m, *_: self.ran.append(m)) for m in modules]
+        with FlopCounterMode(display=False) as counter:
+            self.classes = max(self(self.example).shape[1], 2)  # one score decides between two
+        for hook in hooks:
+            hook.remove()
+        self.flops = max(counter.get_total_flops(), 1)  # for one input
+        self.batch_size = int(min(max(_BATCH_FLOPS / self.flops, 2), _MOST_BATCH))
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        """The logits of one batch."""
+        try:
+            logits = self.net(x)
+        except Exception as error:
+            given = f"{str(x.dtype).removeprefix('torch.')} inputs of shape {tuple(x.shape[1:])}"
+            raise InputError(
+                f"the model cannot run on {given}; check the data, or give --preprocess "
+                f"({brief(error)})"
+            ) from error
+        if not torch.is_tensor(logits) or logits.ndim != 2 or len(logits) != len(x):
+            raise InputError("the model must return a row of class scores for each input")
+        if not logits.isfinite().all():
+            raise InputError("the model returns NaN or infinite scores; check its weights")
+        return logits
+
+    def batches(self, samples: Samples, label: str) -> Iterator[Samples]:
+        """The samples in batches that suit this model, with progress."""
+        pieces = samples.batches(self.batch_size)
+        return track(pieces, f"{label}, batches", len(pieces))
+
+    @torch.no_grad()
+    def logits(self, samples: Samples, label: str) -> torch.Tensor:
+        """The logits of all samples."""
+        return torch.cat([self(batch.x) for batch in self.batches(samples, label)])
+
+    def margins(self, samples: Samples, label: str) -> "Margins":
+        """How the model does on each sample."""
+        return Margins(self.logits(samples, label), samples.y)
+
+
+class Margins:
+    """For each record, whether the model is right, and the log-odds of the true class."""
+
+    def __init__(self, logits: torch.Tensor, labels: torch.Tensor) -> None:
+        if logits.shape[1] == 1:  # a binary model's one score is the second class's log-odds
+            logits = torch.cat([torch.zeros_like(logits), logits], dim=1)
+        if int(labels.max()) >= logits.shape[1]:
+            raise InputError(
+                f"the data has the label {int(labels.max())}, but the model's classes are "
+                f"0 to {logits.shape[1] - 1}; check the labels"
+            )
+        true = nn.functional.one_hot(labels, logits.shape[1]).bool()
+        self.log_odds = logits[true] - logits.masked_fill(true, -torch.inf).logsumexp(dim=1)
+        self.right = logits.argmax(dim=1) == labels
+
+    @property
+    def accuracy(self) -> float:
+        """The share that the model gets right."""
+        return float(self.right.double().mean())

@@ -1,0 +1,179 @@
+"""Loading a user's model and weights, without unpickling anything but tensors."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import nn
+
+from ..circuits.errors import InputError
+from ..circuits.files import StrPath, size_of
+from .classifier import Classifier
+from .data import Labelled, Source
+from .data_files import DataFile, labelled
+from .inputs import InputSpec
+from .user_code import brief, load_function
+
+
+@dataclass(frozen=True)
+class Model:
+    """A module, and what it expects."""
+
+    module: nn.Module
+    spec: InputSpec
+
+    def datasets(self, *files: DataFile) -> list[Labelled]:
+        """The files as data sets in which a label means the same class."""
+        return labelled(files, self.spec, lambda: self._outputs(files[0]))
+
+    def named_from(self, file: DataFile) -> InputSpec:
+        """The spec, with the data's class names if it has none and the data names every output."""
+        if self.spec.classes is not None or not file.names:
+            return self.spec
+        try:
+            indexes = self.spec.indexes(file.names, lambda: self._outputs(file))
+        except InputError:
+            return self.spec
+        whole = sorted(indexes.values()) == list(range(self._outputs(file)))
+        ordered = tuple(sorted(indexes, key=indexes.__getitem__))
+        return replace(self.spec, classes=ordered) if whole else self.spec
+
+    def _outputs(self, file: DataFile) -> int:
+        example = Source(file.inputs(self.spec), "given", labelled=False).sample(1)
+        return Classifier(self.module, example.x).classes
+
+
+def load_model(
+    reference: str,
+    *,
+    weights: StrPath | None = None,
+    preprocess: str | None = None,
+    classes: Sequence[str] | None = None,
+) -> Model:
+    """From `path/to/file.py:function`, or from a Hugging Face id or folder."""
+    from_code = ".py:" in reference or reference.endswith(".py")
+    module = _from_code(reference) if from_code else _from_hub(reference)
+    if weights is not None:
+        load_weights(module, weights)
+    spec = spec_of(module)
+    if preprocess is not None:
+        spec = replace(spec, preprocess=load_function(preprocess))
+    return Model(module, spec if classes is None else replace(spec, classes=tuple(classes)))
+
+
+def spec_of(module: nn.Module) -> InputSpec:
+    """What a module says of itself: a Hugging Face model's settings, or a `classes` attribute."""
+    if not is_pretrained(module):
+        names = getattr(module, "classes", None)
+        listed = isinstance(names, (list, tuple))
+        return InputSpec(classes=tuple(str(name) for name in names) if listed else None)
+    config: Any = module.config
+    names = tuple(str(config.id2label[index]) for index in sorted(config.id2label))
+    processor = _processor(config.name_or_path) if config.name_or_path else None
+    unnamed = names == tuple(f"LABEL_{index}" for index in range(len(names)))
+    return InputSpec(processor=processor, classes=None if unnamed else names)
+
+
+def is_pretrained(module: nn.Module) -> bool:
+    """Whether this is a Hugging Face model. Asking does not import `transformers`."""
+    library = sys.modules.get("transformers.modeling_utils")
+    return library is not None and isinstance(module, library.PreTrainedModel)
+
+
+def load_weights(module: nn.Module, path: StrPath) -> None:
+    """Load a safetensors file or a state dict. It must give every weight that the module has."""
+    state = _read_state(Path(path))
+    own = module.state_dict(keep_vars=True)
+    if not state.keys() & own.keys():
+        state = {key.removeprefix("module."): value for key, value in state.items()}
+    if is_pretrained(module) and not state.keys() <= own.keys():
+        state = _with_parameter_names(module, state, path)
+    given = {id(own[key]) for key in state if key in own}  # tied weights need only one name
+    wrong = [
+        *(f"has no {key}" for key, value in own.items() if id(value) not in given),
+        *(f"has {key}, which the model lacks" for key in state if key not in own),
+        *(
+            f"has {key} as {tuple(value.shape)}, not {tuple(own[key].shape)}"
+            for key, value in state.items()
+            if key in own and value.shape != own[key].shape
+        ),
+    ]
+    if wrong:
+        raise InputError(f"{path} {wrong[0]}; give the weights of this model")
+    module.load_state_dict(state, strict=False)
+
+
+def _read_state(path: Path) -> dict[str, torch.Tensor]:
+    size_of(path)
+    try:
+        if path.suffix.lower() == ".safetensors":
+            return safetensors.torch.load_file(path)
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:
+        advice = "save model.state_dict(), not the model, or use safetensors"
+        raise InputError(f"{path} is not a file of plain tensors; {advice}") from error
+    for key in ("state_dict", "model_state_dict", "model"):
+        if isinstance(state, Mapping) and isinstance(state.get(key), Mapping):
+            state = state[key]
+    if not isinstance(state, Mapping) or not all(map(torch.is_tensor, state.values())):
+        raise InputError(f"{path} is not a state dict; save model.state_dict()")
+    return {str(key): value for key, value in state.items()}
+
+
+def _with_parameter_names(module: Any, state: dict[str, Any], path: StrPath) -> dict[str, Any]:
+    """A checkpoint's keys can differ from the module's names. The library knows the mapping."""
+    loaded, report = type(module).from_pretrained(
+        None,
+        config=module.config,
+        state_dict=state,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,
+    )
+    if report["mismatched_keys"]:
+        key = sorted(report["mismatched_keys"])[0][0]
+        raise InputError(f"{path} has {key} in another shape; give the weights of this model")
+    return {k: v for k, v in loaded.state_dict().items() if k not in report["missing_keys"]}
+
+
+def _from_code(reference: str) -> nn.Module:
+    function = load_function(reference)
+    try:
+        module = function()
+    except Exception as error:
+        raise InputError(f"{reference} failed: {brief(error)}") from error
+    if not isinstance(module, nn.Module):
+        raise InputError(f"{reference} returned {type(module).__name__}; return a torch nn.Module")
+    return module
+
+
+def _from_hub(reference: str) -> nn.Module:
+    if Path(reference).is_file():
+        raise InputError(f"{reference} is a file; give file.py:function, and this as --weights")
+    import transformers  # slow to import
+
+    try:
+        config = transformers.AutoConfig.from_pretrained(reference, trust_remote_code=False)
+        for_text = type(config) not in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
+        kind = "Sequence" if for_text else "Image"
+        module, report = getattr(transformers, f"AutoModelFor{kind}Classification").from_pretrained(
+            reference, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
+    except Exception as error:
+        advice = "give path/to/file.py:function, or a Hugging Face classifier's id or folder"
+        raise InputError(f"cannot load {reference}; {advice} ({brief(error)})") from error
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{reference} has no trained {missing[0]}; give a trained classifier")
+    return module
+
+
+def _processor(reference: str) -> Any:
+    from transformers import AutoImageProcessor
+
+    try:
+        return AutoImageProcessor.from_pretrained(reference, trust_remote_code=False)
+    except (OSError, ValueError):  # the model has none
+        return None

@@ -1,0 +1,93 @@
+"""The requester's step: choose a mask on one's own copy of the model, and sign it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import nn
+
+from ..circuits import keys
+from ..circuits.errors import InputError
+from ..circuits.evidence import EvidenceFolder
+from ..circuits.files import StrPath, write_new
+from ..circuits.mask import Mask
+from ..circuits.requests import sign_request
+from ..verifier.history import History
+from .data import Data
+from .job import Job
+from .layers import second_moments
+from .search import fill, search
+from .simulation import Simulation, matching_layers
+
+MAX_DROP = 0.1
+
+
+@dataclass(frozen=True)
+class Requested:
+    """A request, and what it is expected to do. The pairs are accuracies before and after."""
+
+    masked: int
+    fraction: float
+    whole_class: bool
+    forget_accuracy: tuple[float, float]
+    retain_accuracy: tuple[float, float]
+    target_accuracy: float | None  # chance, or the holdout's level; None with a fixed fraction
+
+
+def request(
+    evidence: StrPath,
+    model: nn.Module,
+    forget: Data,
+    retain: Data,
+    out: StrPath,
+    *,
+    holdout: Data | None = None,
+    fraction: float | None = None,
+    key: keys.PrivateKey = None,
+    max_drop: float = MAX_DROP,
+) -> Requested:
+    """Write a signed request to forget `forget` to the new file `out`. `model` is left as it is.
+
+    Classes that `retain` lacks are forgotten whole, down to chance. Otherwise the records are
+    brought to the level of `holdout`, which the model has never seen. The search gives up if the
+    retain accuracy would fall by more than `max_drop`. `fraction` fixes the mask's size instead.
+    """
+    out, signer = Path(out), keys.private_key(key)
+    history = History.read(EvidenceFolder(Path(evidence)))
+    header = history.enrollment.header
+    _check_arguments(out, keys.public_hex(signer.public_key()), history, fraction, max_drop)
+    job = Job(model, forget, retain, holdout)
+    editables = matching_layers(job.classifier, header.tensors)
+    goal = job.goal() if fraction is None else None
+
+    seen = second_moments(job.classifier, editables, job.curvature_sample(), "Measuring curvature")
+    earlier = [history.mask.view(index) for index in range(len(editables))]
+    simulation = Simulation(job.classifier, editables, seen, earlier)
+    if not simulation.free:
+        raise InputError("the mask would be empty: every editable weight is zeroed already")
+    if goal is None:
+        found = fill(simulation, job, round((fraction or 0) * header.size))
+    else:
+        found = search(simulation, job, goal, max_drop)
+    mask = Mask.of(header.tensors, simulation.mask())
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_new(out, sign_request(mask, history.enrollment.digest, history.latest.digest, signer))
+    share = simulation.count / header.size
+    return Requested(simulation.count, share, job.whole_class, *found)
+
+
+def _check_arguments(
+    out: Path, signer: str, history: History, fraction: float | None, max_drop: float
+) -> None:
+    header = history.enrollment.header
+    if out.exists():
+        raise InputError(f"{out} exists already; choose another name")
+    if signer not in header.requesters:
+        raise InputError(f"the key {signer} may not make requests; give an enrolled one with --key")
+    if not 0 <= max_drop <= 1:
+        raise InputError("--max-drop is a share of the retain data, from 0 to 1")
+    if fraction is not None and not 0 <= fraction <= 1:
+        raise InputError("--fraction is a share of the editable weights, above 0 and at most 1")
+    if fraction is not None and not round(fraction * header.size):
+        raise InputError(
+            f"the mask would be empty; give --fraction of at least {1 / header.size:.2g}"
+        )
