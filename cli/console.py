@@ -5,7 +5,6 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from typing import ParamSpec
 
 import typer
 
@@ -13,8 +12,6 @@ from ..circuits.errors import Error, Rejected
 from ..circuits.progress import log
 
 REJECTED, UNUSABLE = 1, 2
-
-_P = ParamSpec("_P")
 
 
 def say(*lines: object) -> None:
@@ -37,11 +34,11 @@ def describe(error: Error | OSError | MemoryError) -> str:
     return str(error)
 
 
-def reporting(command: Callable[_P, None]) -> Callable[_P, None]:
+def reporting(command: Callable[..., None]) -> Callable[..., None]:
     """Show a command's progress, and turn its failure into one line and an exit status."""
 
     @functools.wraps(command)
-    def run(*args: _P.args, **kwargs: _P.kwargs) -> None:
+    def run(*args: object, **kwargs: object) -> None:
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
         if not sys.stderr.isatty():
             os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

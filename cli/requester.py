@@ -61,7 +61,7 @@ def expectations(made: "Requested") -> list[str]:
     if made.target_accuracy is not None:
         aim = f" ({'chance' if made.whole_class else 'unseen records'}: {made.target_accuracy:.1%})"
     return [
-        f"The mask zeroes {made.masked:,} weights, {100 * made.fraction:.3g}% of the editable ones.",
+        f"The mask zeroes {made.masked:,} weights, {100 * made.fraction:.3g}% of those editable.",
         "Expected on your copy of the model:",
         "  forget accuracy {:.1%} -> {:.1%}".format(*made.forget_accuracy) + aim,
         "  retain accuracy {:.1%} -> {:.1%}".format(*made.retain_accuracy),

@@ -25,7 +25,7 @@ def verify(
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the verdict as JSON.")] = False,
 ) -> None:
-    """Check a chain of certificates. Exits 0 if valid, 1 if rejected, 2 if the input is unusable."""
+    """Check a chain of certificates. Exits 0 if valid, 1 if rejected, 2 on unusable input."""
     from .. import verifier
 
     try:

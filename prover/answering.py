@@ -100,9 +100,8 @@ def _prove(
     witness = Witness(opening.blinds, read_capped(space.factor_blinds, envelope.MAX_RECORD_BYTES))
 
     source = release.EditableFile(space.release / release.EDITABLE, tensors)
-    target = release.EditableFile(
-        shutil.copy(source.path, space.staging / release.EDITABLE), tensors
-    )
+    shutil.copy(source.path, space.staging / release.EDITABLE)
+    target = release.EditableFile(space.staging / release.EDITABLE, tensors)
     step = Step(source, space.factor, lambda index: target.view(index, "r+"))
     header = Certificate(enrollment.digest, latest.digest, digests)
     body, witness = prove_step(enrollment.header, header, before, witness, step, mask)

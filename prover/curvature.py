@@ -1,7 +1,9 @@
 """From a layer's input second moment to the integer factor L that is enrolled."""
 
+from typing import Any
+
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import get_lapack_funcs
 
 from ..circuits.relation import TOLERANCE, factor_bound
 from .solve import Curvature
@@ -26,7 +28,8 @@ def _group_factor(moment: np.ndarray) -> np.ndarray:
         return np.zeros((inputs, 1), np.int32)
     bound = factor_bound(1, inputs)
     # Pivoted Cholesky stops where the entries that are left would round to zero.
-    lower, pivots, rank, _ = lapack.dpstrf(moment * (bound / trace), tol=0.25, lower=True)
+    cholesky: Any = get_lapack_funcs("pstrf", dtype=np.float64)
+    lower, pivots, rank, _ = cholesky(moment * (bound / trace), tol=0.25, lower=True)
     exact = np.tril(lower)[np.argsort(pivots), :rank]
     while True:
         factor = np.rint(exact)

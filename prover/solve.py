@@ -59,7 +59,7 @@ class Curvature:
         return exact
 
     def solve(self, steps: np.ndarray, mask: np.ndarray) -> Solution:
-        """The solution in whole steps. Rows that hold only zeros under the mask stay as they are."""
+        """The solution in whole steps. Rows with only zeros under the mask stay as they are."""
         after, d = steps.copy(), np.zeros_like(steps)
         rows = np.flatnonzero((mask & (steps != 0)).any(axis=1))
         if len(rows):

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ..circuits.errors import Check, require
 from ..circuits.fixed_point import open_steps, to_weights
 from ..circuits.release import EditableFile
 from .solve import Curvature, Solution
@@ -20,21 +21,29 @@ class Step:
         factor: Callable[[int], np.ndarray],
         target: Callable[[int], np.ndarray],
     ) -> None:
-        self.factor = factor
+        self._factor = factor
         self._source = source
         self._target = target
         self._lock = threading.Lock()
         # A group's boxes come one after another, so few groups are in use at a time.
         self._recent = lru_cache(maxsize=2)(self._load)
 
+    def factor(self, tensor: int) -> np.ndarray:
+        """A tensor's L."""
+        factor, described = self._factor(tensor), self._source.tensors[tensor]
+        reason = f"the curvature of {described.name} has the wrong shape"
+        require(factor.shape == described.factor_shape, Check.FORMAT, reason)
+        return factor
+
     def solve(self, tensor: int, where: tuple[slice, slice], mask: np.ndarray) -> Solution:
         """Solve one box of a tensor's G x m x n view, and store its new weights."""
         exponent = self._source.tensors[tensor].exponent
         steps = np.ascontiguousarray(open_steps(self._source.view(tensor)[where], exponent))
+        zeros = np.zeros(steps.shape[1:], np.int64)
         solved = [
             self._curvature(tensor, where[0].start + group).solve(steps[group], mask[group])
             if steps[group][mask[group]].any()
-            else Solution(steps[group], *np.zeros((2, *steps.shape[1:]), np.int64))
+            else Solution(steps[group], zeros, zeros)
             for group in range(len(steps))
         ]
         after = _stacked([solution.after for solution in solved])

@@ -19,7 +19,7 @@ STRANGER = Ed25519PrivateKey.generate()
 
 
 def onnx_model(weights):
-    """For each G x m x n array w<k>, a grouped convolution from the input x<k> to the output y<k>."""
+    """For each G x m x n array, a grouped convolution w<k> from x<k> to y<k>."""
     nodes, inputs, outputs, initializers = [], [], [], []
     for k, values in enumerate(weights):
         groups, lines, columns = values.shape

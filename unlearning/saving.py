@@ -36,7 +36,7 @@ def load_release(model: nn.Module, release: StrPath) -> nn.Module:
 
 
 def save_weights(model: nn.Module, out: StrPath) -> None:
-    """Write a new `.safetensors` file or, for a Hugging Face model, a folder for `from_pretrained`."""
+    """Write a new `.safetensors` file or, for a Hugging Face model, a new folder."""
     out, pretrained = Path(out), is_pretrained(model)
     as_file = out.suffix.lower() == ".safetensors"
     if out.exists():

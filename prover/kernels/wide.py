@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 kernel: Callable[..., Any] = njit(cache=True, nogil=True, error_model="numpy")
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 _WORD = ir.IntType(64)
 

@@ -7,10 +7,11 @@ from itertools import accumulate, pairwise
 import numpy as np
 from py_arkworks_bls12381 import G1Point
 
+from ...circuits.errors import Check, require
 from ...circuits.mask import Mask
 from ...circuits.progress import track
 from ...circuits.records import Certificate, Enrollment, Tensor
-from ...circuits.sumcheck.field import P, decode_scalars, encode_scalars
+from ...circuits.sumcheck.field import SCALAR_BYTES, P, decode_scalars, encode_scalars
 from ...circuits.sumcheck.group import WIDTHS, decode_points, encode_points
 from ...circuits.sumcheck.layout import Block
 from ...circuits.sumcheck.plan import Part, Plan, enrollment_plan, step_plan
@@ -122,6 +123,8 @@ def stored_rows(enrollment: Enrollment, first: bytes, latest: bytes | None) -> C
 
 
 def _by_tensor(blinds: bytes, rows: list[list[G1Point]]) -> list[list[int]]:
+    whole = len(blinds) == SCALAR_BYTES * sum(map(len, rows))
+    require(whole, Check.FORMAT, "the blinds do not match the commitments")
     values = decode_scalars(blinds)
     return [values[a:b] for a, b in pairwise(accumulate(map(len, rows), initial=0))]
 

@@ -1,4 +1,4 @@
-"""The building blocks: sumcheck, products, and openings. `prover.sumcheck.arguments` is the twin."""
+"""Sumcheck, products and openings. `prover.sumcheck.arguments` is the twin."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
