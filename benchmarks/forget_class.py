@@ -1,18 +1,18 @@
 """Forget one CIFAR-10 class from ViT-B/16 with default settings, and measure the release.
 
-python benchmarks/forget_class.py FOLDER_WITH_CIFAR10_NPZ    (about 40 minutes on 2 cores)
+python -m benchmarks.forget_class FOLDER_WITH_CIFAR10_NPZ    (about 40 minutes on 2 cores)
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-import cifar
 import numpy as np
 import torch
-from measure import zkunlearn
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks import cifar
+from benchmarks.measure import zkunlearn
 from zkunlearn.unlearning import Released, load_model, read_data, save_weights
 
 HEAD_RECORDS, CALIBRATION_RECORDS = 1000, 256

@@ -1,6 +1,6 @@
 """Forget 1% of a small CNN's training records with default settings, beside retraining.
 
-python benchmarks/forget_records.py FOLDER_WITH_CIFAR10_NPZ    (about 4 minutes on 2 cores)
+python -m benchmarks.forget_records FOLDER_WITH_CIFAR10_NPZ    (about 4 minutes on 2 cores)
 """
 
 import argparse
@@ -9,11 +9,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import cifar
 import torch
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from sklearn.metrics import roc_auc_score
 
+from benchmarks import cifar
 from zkunlearn.prover import unlearn
 from zkunlearn.unlearning import Released, enroll, request
 from zkunlearn.verifier import verify

@@ -9,7 +9,7 @@ from pathlib import Path
 # A child's peak memory starts from its parent's, so a small process stands between the two.
 _WRAPPER = """
 import resource, subprocess, sys
-status = subprocess.run(sys.argv[1:]).returncode
+status = subprocess.run(sys.argv[2:], stdout=subprocess.DEVNULL if sys.argv[1] else None).returncode
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 sys.exit(status)
@@ -26,12 +26,12 @@ class Run:
     output: str
 
 
-def zkunlearn(*arguments: object) -> Run:
+def zkunlearn(*arguments: object, discard: bool = False) -> Run:
     """Run a command to its end. Its progress goes to stderr as usual."""
     command = [str(Path(sys.executable).with_name("zkunlearn")), *map(str, arguments)]
     started = time.perf_counter()
     done = subprocess.run(
-        [sys.executable, "-S", "-c", _WRAPPER, *command],
+        [sys.executable, "-S", "-c", _WRAPPER, "discard" * discard, *command],
         stdout=subprocess.PIPE,
         text=True,
         check=True,

@@ -1,6 +1,6 @@
 """Enroll, unlearn and verify ViT-B/16 at a 4% mask, beside ZK-APEX's published figures.
 
-python benchmarks/vit_speed.py FOLDER_WITH_CIFAR10_NPZ
+python -m benchmarks.vit_speed FOLDER_WITH_CIFAR10_NPZ
 """
 
 import argparse
@@ -10,9 +10,10 @@ import statistics
 import tempfile
 from pathlib import Path
 
-import cifar
 import numpy as np
-from measure import Run, zkunlearn
+
+from benchmarks import cifar
+from benchmarks.measure import Run, zkunlearn
 
 MODEL = "google/vit-base-patch16-224"
 CAT, IMAGENET_CAT = 3, 281

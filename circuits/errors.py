@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Check(IntEnum):
-    """Every check that the verifier makes. docs/protocol.md lists them under these numbers."""
+    """Every check that the verifier makes. The docs list them under these numbers."""
 
     FORMAT = 1
     LIMITS = 2
@@ -26,6 +26,12 @@ class Check(IntEnum):
     GRAPH = 18
     FIXED_POINT = 19
     WEIGHTS = 20
+    LOG_SIGNATURE = 21
+    LOG_TREE = 22
+    LOG_CHAIN = 23
+    RECEIPT = 24
+    RECORD = 25
+    ANCHOR = 26
 
 
 class Error(Exception):
@@ -34,6 +40,10 @@ class Error(Exception):
 
 class InputError(Error):
     """The input cannot be used. The message says what to do."""
+
+
+class CannotForget(InputError):
+    """The inputs are in order, but no mask forgets this data at an acceptable cost."""
 
 
 class Rejected(Error):

@@ -16,7 +16,7 @@ MAX_INPUTS = 2**14  # of one output neuron
 MAX_REQUESTERS = 1024
 MAX_REQUESTS = 1024  # that one certificate answers
 
-Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+Hex32 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
 Name = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f]{1,512}\Z")]
 Size = Annotated[int, Meta(ge=1, le=MAX_WEIGHTS)]
 
@@ -91,11 +91,20 @@ class Enrollment(Header, frozen=True):
         """Reject a description that makes no sense or is past the limits."""
         for tensor in self.tensors:
             tensor.check()
+        strong = all(map(_is_sound_key, (self.operator, self.prover, *self.requesters)))
+        require(strong, Check.SIGNATURE, "the enrollment names a key that anybody can sign for")
         distinct = len({tensor.name for tensor in self.tensors}) == len(self.tensors)
         require(distinct, Check.FORMAT, "two editable tensors have the same name")
         factors = sum(math.prod(tensor.factor_shape) for tensor in self.tensors)
         small = max(self.size, factors) <= MAX_WEIGHTS
         require(small, Check.LIMITS, f"over {MAX_WEIGHTS:,} weights or curvature entries")
+
+
+def _is_sound_key(key: str) -> bool:
+    """Whether an Ed25519 key is canonical, and not one of the points of order 1, 2, 4 or 8."""
+    prime = 2**255 - 19
+    y, d = int.from_bytes(bytes.fromhex(key), "little") % 2**255, -121665 * pow(121666, -1, prime)
+    return y < prime and y * (y * y - 1) * (d * y**4 + 2 * y * y - 1) % prime != 0
 
 
 class Request(Header, frozen=True):

@@ -19,7 +19,7 @@ FIXED = "model.data"  # the large initializers that are not editable
 EDITABLE = "editable.data"  # the editable tensors, in the enrollment's order, as float32
 OPENING = "opening.json"
 FILES = (GRAPH, FIXED, EDITABLE, OPENING)
-MAX_GRAPH_BYTES = 2**28
+MAX_GRAPH_BYTES = 2**25
 
 
 class Opening(Header, frozen=True):

@@ -2,7 +2,7 @@
 
 import typer
 
-from . import console
+from . import console, ledger
 from .demo import demo
 from .keygen import keygen
 from .operator import enroll, export, unlearn
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 for _command in (demo, keygen, enroll, request, unlearn, verify, export):
     app.command()(console.reporting(_command))
+app.add_typer(ledger.app, name="ledger")
 
 
 def main() -> None:

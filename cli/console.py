@@ -1,10 +1,12 @@
 """Results go to stdout. Progress and errors go to stderr, a line each."""
 
 import functools
+import json
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -32,6 +34,18 @@ def describe(error: Error | OSError | MemoryError) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
     return str(error)
+
+
+@contextmanager
+def json_failures(wanted: bool) -> Iterator[None]:
+    """For a check's --json: also print its failure as JSON."""
+    try:
+        yield
+    except (Error, OSError) as error:
+        if wanted:
+            check = error.check.name.lower() if isinstance(error, Rejected) else None
+            say(json.dumps({"valid": False, "check": check, "reason": describe(error)}))
+        raise
 
 
 def reporting(command: Callable[..., None]) -> Callable[..., None]:

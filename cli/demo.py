@@ -3,13 +3,12 @@
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from ..circuits.errors import Error, InputError, Rejected
 from .console import say
-from .requester import expectations
 
 
 def demo(
@@ -18,7 +17,7 @@ def demo(
         Option(metavar="DIR", help="Keep the demo's files in this new or empty folder."),
     ] = None,
 ) -> None:
-    """Forget a digit, prove it and verify it, offline."""
+    """Erase a contributor from storage, the ledger and a model, and check it all, offline."""
     if out is None:
         with tempfile.TemporaryDirectory() as folder:
             _run(Path(folder))
@@ -27,38 +26,62 @@ def demo(
         raise InputError(f"{out} is not empty; choose a new folder")
     out.mkdir(parents=True, exist_ok=True)
     _run(out)
-    say("", f"The model, data, key, request and workspace are in {out}.")
+    say("", f"The files are in {out}, with a copy of all the data, to try the commands on.")
 
 
 def _run(out: Path) -> None:
-    say("Training a small network on scikit-learn's handwritten digits.")
     from ..circuits.keys import keygen
-    from ..prover import unlearn
-    from ..unlearning import Released, digits, enroll, request
-    from ..verifier import verify
+    from ..ledger import Ledger, Recipe, Selection, check_receipt
+    from ..prover.settling import settle
+    from ..unlearning import Released, digits, enroll
+    from ..unlearning.erasing import make_request
+    from ..verifier import check_log, verify
 
-    job = digits.prepare(out)
     workspace, asked, key = out / "workspace", out / "request.zku", out / "operator.key"
     evidence, release, operator = workspace / "evidence", workspace / "release", keygen(key)
+    with Ledger.create(out / "ledger", maker=make_request) as ledger:
+        say(
+            "Ten contributors each give a market their images of one digit, and a model learns them."
+        )
+        job = digits.prepare(out)
+        openings = [ledger.put(f"writer of {k}s", digits.record(job, k)) for k in range(10)]
+        dataset = ledger.create_dataset(Selection()).id
 
-    say("", "1. The operator enrolls the model. (A first run compiles the prover.)")
-    tensors = enroll(job.model, job.calibration, workspace, key=key).tensors
-    say(*(f"Editable: {tensor.name}, {tensor.size:,} weights" for tensor in tensors))
-    before = [Released(release).accuracy(data) for data in job.tests]
+        say("", "1. The operator enrolls the model. (A first run compiles the prover.)")
+        tensors = enroll(job.model, job.calibration, workspace, key=key).tensors
+        say(*(f"Editable: {tensor.name}, {tensor.size:,} weights" for tensor in tensors))
+        before = [Released(release).accuracy(data) for data in job.tests]
+        names = {"model": "model.py:network", "weights": "weights.safetensors", "key": key.name}
+        names |= {"retain": "retain.npz", "workspace": workspace.name}
+        files: dict[str, Any] = {field: str(out / name) for field, name in names.items()}
+        ledger.register(evidence, [dataset], Recipe(**files))
 
-    say("", f"2. A request to forget the digit {digits.FORGOTTEN}.")
-    say(*expectations(request(evidence, job.model, job.forget, job.retain, asked, key=key)))
+        say(
+            "",
+            f"2. The writer of the {digits.FORGOTTEN}s leaves. The market requests, then shreds.",
+        )
+        receipt = ledger.shred(subject=f"writer of {digits.FORGOTTEN}s")
+        asked.write_bytes(ledger.evidence(receipt.models[0].owed.request or ""))
 
-    say("", "3. The operator unlearns, and proves it.")
-    size = unlearn(workspace, asked).certificate.stat().st_size
-    say(f"The certificate has {size:,} bytes. The released ONNX file, on unseen images:")
-    for label, old, data in zip(("forget", "retain"), before, job.tests, strict=True):
-        say(f"  {label} accuracy {old:.1%} before, {Released(release).accuracy(data):.1%} after")
+        say(
+            "", "3. The operator unlearns, and proves it. The released ONNX file, on unseen images:"
+        )
+        receipt = settle(ledger, receipt)
+        for label, old, data in zip(("forget", "retain"), before, job.tests, strict=True):
+            say(
+                f"  {label} accuracy {old:.1%} before, {Released(release).accuracy(data):.1%} after"
+            )
 
-    say("", "4. A verifier checks the evidence, the request and the release.")
-    say(*str(verify(evidence, request=asked, release=release, operator=operator)).splitlines())
+        say("", "4. A verifier checks the evidence, the request, the release and the log.")
+        log = check_log(ledger.log_file, ledger.key)
+        verdict = verify(evidence, request=asked, release=release, operator=operator, log=log)
+        say(*str(verdict).splitlines())
 
-    say("", "5. The same check on a tampered model, with one erased weight put back.")
+        say("", "5. The contributor checks their receipt, offline.")
+        (out / "receipt.json").write_bytes(receipt.text())
+        say(*str(check_receipt(receipt, ledger.key, openings[digits.FORGOTTEN])).splitlines())
+
+    say("", "6. The verifier's check on a tampered model, with one erased weight put back.")
     _tamper(release, out / "tampered", tensors[0].exponent)
     try:
         verify(evidence, release=out / "tampered")

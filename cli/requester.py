@@ -1,15 +1,12 @@
 """`zkunlearn request`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from . import options
 from .console import say
-
-if TYPE_CHECKING:
-    from ..unlearning import Requested
 
 
 def request(
@@ -52,17 +49,4 @@ def request(
         key=key,
         max_drop=requesting.MAX_DROP if max_drop is None else max_drop,
     )
-    say(*expectations(made), f"Wrote {out}. Its mask is computed from personal data: guard it so.")
-
-
-def expectations(made: "Requested") -> list[str]:
-    """What a request is expected to do."""
-    aim = ""
-    if made.target_accuracy is not None:
-        aim = f" ({'chance' if made.whole_class else 'unseen records'}: {made.target_accuracy:.1%})"
-    return [
-        f"The mask zeroes {made.masked:,} weights, {100 * made.fraction:.3g}% of those editable.",
-        "Expected on your copy of the model:",
-        "  forget accuracy {:.1%} -> {:.1%}".format(*made.forget_accuracy) + aim,
-        "  retain accuracy {:.1%} -> {:.1%}".format(*made.retain_accuracy),
-    ]
+    say(*made.summary(), f"Wrote {out}. Its mask is computed from personal data: guard it so.")

@@ -7,9 +7,10 @@ from typing import Annotated
 
 from typer import Option
 
-from ..circuits.errors import Error, Rejected
+from ..circuits.errors import InputError
 from . import options
-from .console import describe, say
+from .console import json_failures, say
+from .ledger.access import reach
 
 
 def verify(
@@ -23,18 +24,28 @@ def verify(
     operator: Annotated[
         str | None, Option(metavar="PUB", help="The operator's key: a .pub file or 64 hex digits.")
     ] = None,
+    log: Annotated[
+        str | None,
+        Option(
+            "--log", metavar="LOG", help="Also check against this ledger's log: a URL or folder."
+        ),
+    ] = None,
+    log_key: Annotated[str | None, Option(metavar="PUB", help="That log's public key.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the verdict as JSON.")] = False,
 ) -> None:
     """Check a chain of certificates. Exits 0 if valid, 1 if rejected, 2 on unusable input."""
     from .. import verifier
 
-    try:
-        verdict = verifier.verify(evidence, request=request, release=release, operator=operator)
-    except (Error, OSError) as error:
-        if as_json:
-            check = error.check.name.lower() if isinstance(error, Rejected) else None
-            say(json.dumps({"valid": False, "check": check, "reason": describe(error)}))
-        raise
+    with json_failures(as_json):
+        if (log is None) != (log_key is None):
+            raise InputError("give both --log and --log-key")
+        checked = None
+        if log is not None and log_key is not None:
+            with reach(log, public=True) as ledger:
+                checked = verifier.check_log(ledger.log_file, log_key)
+        verdict = verifier.verify(
+            evidence, request=request, release=release, operator=operator, log=checked
+        )
     if as_json:
         say(json.dumps({"valid": True, **dataclasses.asdict(verdict)}))
     else:

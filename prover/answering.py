@@ -15,9 +15,9 @@ from ..circuits.mask import Mask
 from ..circuits.progress import track
 from ..circuits.records import MAX_REQUESTS, Certificate
 from ..verifier.history import History
-from ..verifier.sumcheck import check_step
+from ..verifier.sumcheck import check_step, stored_rows
 from .step import Step
-from .sumcheck import Witness, prove_step, stored_rows
+from .sumcheck import Witness, prove_step
 from .workspace import Workspace
 
 

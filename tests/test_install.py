@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PACKAGES = ("circuits", "cli", "prover", "unlearning", "verifier")
+PACKAGES = ("circuits", "cli", "ledger", "prover", "unlearning", "verifier")
 
 
 def output(*command, **options):
@@ -24,6 +24,12 @@ def test_the_examples(tmp_path):
     assert "Accuracy on the forgotten digit" in operated
     verified = output(sys.executable, ROOT / "examples/verifier_flow.py", tmp_path / "out")
     assert verified.startswith("VALID: 1 certificate")
+
+
+def test_the_market_example(tmp_path):
+    shown = output(sys.executable, ROOT / "examples/market.py", tmp_path / "out")
+    assert "yours among them" in shown
+    assert "edited: the ledger verified" in shown
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -53,4 +59,5 @@ def test_an_installed_copy_has_every_file_and_runs_the_demo(tmp_path, source):
     shown = output(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path})
     assert "VALID: 1 certificate" in shown
     assert "REJECTED" in shown
+    assert all(delete in shown for delete in ("Storage:", "Ledger:", "No model is owed"))
     assert (tmp_path / "demo/workspace/release/model.onnx").exists()

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -62,18 +62,28 @@ def read_data(path: StrPath) -> DataFile:
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path} does not exist; check the path")
-    data = _read_folder(path) if path.is_dir() else _read_arrays(path)
+    data = _read_folder(path) if path.is_dir() else _read_file(path)
     if not len(data.records):
         raise InputError(f"{path} is empty: it holds no records; give some")
     return data
 
 
-def _read_arrays(path: Path) -> DataFile:
+def _read_file(path: Path) -> DataFile:
+    with path.open("rb") as file:
+        x, y = read_arrays(file, path)
+    if x.ndim < 2 or x.dtype.kind not in "biuf":
+        raise InputError(f"x in {path} is {x.dtype} {x.shape}; it needs a row of numbers a record")
+    return DataFile(path, x, y.ravel().astype(str) if y is not None and y.dtype.kind in "SU" else y)
+
+
+def read_arrays(file: BinaryIO, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """An .npz's x and y. `path` names it in errors."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MAX_ARRAY_BYTES:
                 raise InputError(f"{path} holds over 16 GiB; give a sample of it")
-        with np.load(path, allow_pickle=False) as arrays:
+        file.seek(0)
+        with np.load(file, allow_pickle=False) as arrays:
             x, y = (_array(arrays, name, path) for name in "xy")
             found = ", ".join(arrays.files) or "nothing"
     except (zipfile.BadZipFile, zlib.error, EOFError):
@@ -82,9 +92,7 @@ def _read_arrays(path: Path) -> DataFile:
         raise InputError(f"{path} must hold plain numeric arrays: {brief(error)}") from None
     if x is None:
         raise InputError(f"{path} holds {found}; name its arrays x and y")
-    if x.ndim < 2 or x.dtype.kind not in "biuf":
-        raise InputError(f"x in {path} is {x.dtype} {x.shape}; it needs a row of numbers a record")
-    return DataFile(path, x, y.ravel().astype(str) if y is not None and y.dtype.kind in "SU" else y)
+    return x, y
 
 
 def _array(arrays: Any, name: str, path: Path) -> np.ndarray | None:

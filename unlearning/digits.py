@@ -1,5 +1,6 @@
 """The demo's job: a small network on scikit-learn's copy of the UCI handwritten digits."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,6 +58,13 @@ def prepare(out: Path | None = None) -> Job:
         for name, (inputs, targets) in zip(parts, pairs, strict=True):
             np.savez(out / f"{name}.npz", x=inputs.numpy(), y=targets.numpy())
     return Job(model, pairs[0], pairs[1], pairs[2], (pairs[3], pairs[4]))
+
+
+def record(job: Job, digit: int) -> bytes:
+    """The training images of one digit, as an .npz."""
+    (x, y), file = job.calibration, io.BytesIO()
+    np.savez(file, x=x[y == digit].numpy(), y=y[y == digit].numpy())
+    return file.getvalue()
 
 
 def _trained(x: torch.Tensor, y: torch.Tensor) -> nn.Module:

@@ -32,6 +32,17 @@ class Requested:
     retain_accuracy: tuple[float, float]
     target_accuracy: float | None  # chance, or the holdout's level; None with a fixed fraction
 
+    def summary(self) -> list[str]:
+        """In plain words, as lines."""
+        aim = "chance" if self.whole_class else "unseen records"
+        aim = "" if self.target_accuracy is None else f" ({aim}: {self.target_accuracy:.1%})"
+        return [
+            f"The mask zeroes {self.masked:,} weights, {100 * self.fraction:.3g}% of those editable.",
+            "Expected on the requester's copy of the model:",
+            "  forget accuracy {:.1%} -> {:.1%}".format(*self.forget_accuracy) + aim,
+            "  retain accuracy {:.1%} -> {:.1%}".format(*self.retain_accuracy),
+        ]
+
 
 def request(
     evidence: StrPath,

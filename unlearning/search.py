@@ -6,7 +6,7 @@ forgets a class at all.
 
 from typing import NamedTuple
 
-from ..circuits.errors import InputError
+from ..circuits.errors import CannotForget
 from ..circuits.progress import log
 from .goals import Goal, Reading
 from .job import Job
@@ -42,7 +42,7 @@ def search(simulation: Simulation, job: Job, goal: Goal, max_drop: float) -> Fou
     reading = first = goal.read(job.classifier)
     retain = before = job.retain_accuracy()
     if first.excess <= 0 and job.whole_class:
-        raise InputError(
+        raise CannotForget(
             f"the model is at {first.accuracy:.1%} on the forget data already, so the mask "
             "would be empty; check the labels, or fix a size with --fraction"
         )
@@ -87,5 +87,5 @@ def _trimmed(simulation: Simulation, job: Job, goal: Goal, count: int) -> tuple[
     return count, best
 
 
-def _hopeless(reason: str) -> InputError:
-    return InputError(f"{reason}; nothing was written: enroll more editable layers, or retrain")
+def _hopeless(reason: str) -> CannotForget:
+    return CannotForget(f"{reason}; nothing was written: enroll more editable layers, or retrain")

@@ -5,29 +5,32 @@ from pathlib import Path
 from ..circuits.envelope import MAX_RECORD_BYTES, parse
 from ..circuits.errors import Check, InputError, Rejected, require
 from ..circuits.evidence import EvidenceFolder
-from ..circuits.files import StrPath, read_capped
+from ..circuits.files import StrPath, read_capped, unusable_on_os_errors
 from ..circuits.keys import PublicKey, public_hex
 from ..circuits.progress import track
 from ..circuits.records import Request
 from ..circuits.relation import TOLERANCE
 from .history import History
+from .log import CheckedLog
 from .release import check_release
 from .sumcheck import check_enrollment, check_step
-from .verdict import TensorVerdict, Verdict
+from .verdict import NOT_SHOWN, NOT_SHOWN_WITH_LOG, NOT_SHOWN_WITHOUT_LOG, TensorVerdict, Verdict
 
 
+@unusable_on_os_errors()
 def verify(
     evidence: StrPath,
     *,
     request: StrPath | None = None,
     release: StrPath | None = None,
     operator: PublicKey | None = None,
+    log: CheckedLog | None = None,
 ) -> Verdict:
     """Check a whole chain, from its enrollment on.
 
     `request` also checks that this request was answered, `release` that this folder holds the
-    committed model, and `operator` that this key signed. Raises `Rejected` if a check fails and
-    `InputError` if the input cannot be used.
+    committed model, `operator` that this key signed, and `log` that it holds this very chain.
+    Raises `Rejected` if a check fails and `InputError` if the input cannot be used.
     """
     wanted = None if request is None else _request_digest(Path(request))
     folder = EvidenceFolder(Path(evidence))
@@ -40,6 +43,8 @@ def verify(
         committed = check_step(enrollment, record, history.mask, committed)
     answered = wanted is None or wanted in history.answered
     require(answered, Check.ANSWERED, "no certificate in this chain answers the request")
+    if log is not None:
+        log.check_chain(history.digests)
     if release is not None:
         check_release(Path(release), history, committed)
     return Verdict(
@@ -54,8 +59,12 @@ def verify(
         operator=enrollment.operator,
         operator_pinned=operator is not None,
         requesters=enrollment.requesters,
+        requested_by=tuple(sorted(history.signers)),
         request_answered_by=None if wanted is None else history.answered[wanted],
         release_checked=release is not None,
+        on_log=log is not None,
+        withdrawn=log is not None and history.enrollment.digest in log.withdrawn,
+        not_shown=(*NOT_SHOWN, NOT_SHOWN_WITHOUT_LOG if log is None else NOT_SHOWN_WITH_LOG),
     )
 
 

@@ -14,12 +14,18 @@ from ..circuits.release import EDITABLE, FIXED, offsets
 
 _WEIGHT_OPERATORS = {"MatMul", "Gemm", "Conv"}
 _PASS_THROUGH = {"Transpose", "Identity"}
+_SHAPE_ONLY = {"Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"}
+_MAX_MESSAGES = 2**20
 
 
 def check_graph(data: bytes, tensors: Sequence[Tensor]) -> None:
     """Reject a graph in which a runtime could use other values than the editable file's."""
     model = _parse(data)
-    messages = list(walk(model))
+    messages = []
+    for count, message in enumerate(walk(model)):
+        require(count < _MAX_MESSAGES, Check.LIMITS, "the graph has too many elements")
+        if isinstance(message, NodeProto | TensorProto | GraphProto):
+            messages.append(message)
     plain = not model.functions and not model.training_info
     domains = {m.domain for m in messages if isinstance(m, NodeProto)}
     require(plain and domains <= {""}, Check.GRAPH, "the graph uses functions or custom domains")
@@ -39,6 +45,8 @@ def external_data(location: str, offset: int, length: int) -> list[tuple[str, st
 
 
 def _parse(data: bytes) -> ModelProto:
+    # Given bytes with this mark, onnxruntime reads them as a model in its own format instead.
+    require(data[4:8] != b"ORTM", Check.GRAPH, "the graph passes for an ORT-format model too")
     try:
         model = ModelProto.FromString(data)
     except DecodeError:
@@ -79,7 +87,17 @@ def _is_in_fixed_file(tensor: TensorProto) -> bool:
 
 
 def _run_checker(model: ModelProto) -> None:
-    """Check a copy that has its external initializers as inputs, so that no file is opened."""
+    try:
+        onnx.checker.check_model(_without_external_data(model))
+    except MemoryError:
+        raise
+    except Exception as error:  # it raises several kinds, and documents one
+        reason = ascii(" ".join(str(error).split())[:200])
+        raise Rejected(Check.GRAPH, f"the graph is not valid ONNX: {reason}") from None
+
+
+def _without_external_data(model: ModelProto) -> ModelProto:
+    """A copy that has its external initializers as inputs, so that the checker opens no file."""
     copy = ModelProto()
     copy.CopyFrom(model)
     del copy.graph.initializer[:]
@@ -90,11 +108,7 @@ def _run_checker(model: ModelProto) -> None:
         elif tensor.name not in inputs:
             value = onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
             copy.graph.input.append(value)
-    try:
-        onnx.checker.check_model(copy)
-    except (onnx.checker.ValidationError, ValueError) as error:
-        reason = " ".join(str(error).split())[:200]
-        raise Rejected(Check.GRAPH, f"the graph is not valid ONNX: {reason}") from None
+    return copy
 
 
 def _defined(graph: GraphProto) -> Iterator[str]:
@@ -105,12 +119,12 @@ def _defined(graph: GraphProto) -> Iterator[str]:
 
 
 def _weights_in_use(graph: GraphProto) -> set[str]:
-    """The values that are the weights of a layer on which an output's values depend."""
+    """The values that are the weights of a layer from which a path leads to an output."""
     live, weights = {value.name for value in graph.output}, set()
     for node in reversed(graph.node):  # the checker has shown that they are in order
-        if live.isdisjoint(filter(None, node.output)) or node.op_type in ("Shape", "Size"):
+        if live.isdisjoint(filter(None, node.output)) or node.op_type in _SHAPE_ONLY:
             continue
-        live.update(node.input)
+        live.update(node.input[:1] if node.op_type == "CastLike" else node.input)
         if node.op_type in _WEIGHT_OPERATORS:
             weights.add(node.input[1])
         elif node.op_type in _PASS_THROUGH and node.output[0] in weights:

@@ -26,6 +26,7 @@ class History:
         header.check()
         self.latest: Record[Enrollment] | Record[Certificate] = self.enrollment
         self.answered: dict[str, int] = {}  # each request's digest, and the step that answered it
+        self.signers: set[str] = set()  # of those requests
         self._steps = {self.enrollment.digest: 0}
         self._mask: Mask | None = None  # allocated late: no proof backs the header's sizes yet
 
@@ -43,13 +44,22 @@ class History:
         return len(self._steps) - 1
 
     @property
+    def digests(self) -> list[str]:
+        """Of the enrollment and each certificate, in order."""
+        return list(self._steps)
+
+    @property
     def mask(self) -> Mask:
         """The union of all answered requests' masks."""
         return self._mask or Mask.empty(self.enrollment.header.tensors)
 
     def admit(self, requests: Iterable[bytes]) -> tuple[tuple[str, ...], Mask]:
         """The digests of requests that the next step may answer, and the mask after it."""
-        digests: list[str] = []
+        signers, mask = self._admit(requests)
+        return tuple(signers), mask
+
+    def _admit(self, requests: Iterable[bytes]) -> tuple[dict[str, str], Mask]:
+        digests: dict[str, str] = {}
         mask = self.mask
         for data in requests:
             request = parse(data, Request)
@@ -58,9 +68,9 @@ class History:
             require(fresh, Check.REPLAY, "this request has been answered already")
             own = Mask.decode(self.enrollment.header.tensors, request.body)
             require(own.count(), Check.FORMAT, "the request's mask is empty")
-            digests.append(request.digest)
+            digests[request.digest] = request.header.requester
             mask |= own
-        return tuple(digests), mask
+        return digests, mask
 
     def append(self, certificate: bytes, requests: Iterable[bytes]) -> Record[Certificate]:
         """Add a step whose signatures and links are right."""
@@ -72,12 +82,13 @@ class History:
             self.latest.digest,
         )
         require(linked, Check.LINK, "a certificate does not follow the record before it")
-        digests, mask = self.admit(islice(requests, len(header.requests) + 1))
+        digests, mask = self._admit(islice(requests, len(header.requests) + 1))
         reason = "a certificate comes with other requests than it answers"
-        require(digests == header.requests, Check.LINK, reason)
+        require(tuple(digests) == header.requests, Check.LINK, reason)
         self.latest, self._mask = record, mask
         self._steps[record.digest] = len(self._steps)
         self.answered.update(dict.fromkeys(digests, self.steps))
+        self.signers.update(digests.values())
         return record
 
     def _check_request(self, request: Record[Request]) -> None:

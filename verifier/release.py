@@ -20,6 +20,8 @@ def check_release(release: Path, history: History, committed: Commitments) -> No
         path = release / name
         inside = path.exists() and path.resolve().is_relative_to(release.resolve())
         require(inside, Check.GRAPH, f"the release's {name} is missing, or links out of its folder")
+    # A loader that follows such a link looks for the weights beside its target.
+    require(not (release / files.GRAPH).is_symlink(), Check.GRAPH, f"{files.GRAPH} is a link")
     opening = files.read_opening(release)
     graph = read_capped(release / files.GRAPH, files.MAX_GRAPH_BYTES)
     same = files.model_hash(release, graph, opening.salt) == enrollment.model

@@ -11,8 +11,9 @@ NOT_SHOWN = (
     "that the enrolled graph holds no spare copy of a layer",
     "that the operator destroyed the old weights",
     "that the model being served is the released one",
-    "that this is the only chain, or the newest state of it",
 )
+NOT_SHOWN_WITHOUT_LOG = "that this is the only chain, or the newest state of it"
+NOT_SHOWN_WITH_LOG = "that the log shows everybody one history"
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,13 @@ class Verdict:
     operator: str
     operator_pinned: bool
     requesters: tuple[str, ...]  # who may request
+    requested_by: tuple[str, ...]  # who did
     request_answered_by: int | None  # the step that answered the given request; None if not given
     release_checked: bool
+    on_log: bool  # whether the chain was checked against a public log
+    withdrawn: bool  # whether that log says that the model is out of use
+    not_shown: tuple[str, ...]
     distance_steps: int = TOLERANCE  # for each certificate; the distances add up along the chain
-    not_shown: tuple[str, ...] = NOT_SHOWN
 
     def __str__(self) -> str:
         title = f"VALID: {self.certificates} certificate(s), answering {self.requests} request(s)."
@@ -63,8 +67,8 @@ class Verdict:
         return [
             (
                 "Model assembly",
-                f"each step added an update to {len(self.tensors)} editable tensor(s), and "
-                "changed nothing else",
+                f"each step added an update to {len(self.tensors)} editable tensor(s); the "
+                "rest of the model is fixed by its enrolled hash",
             ),
             (
                 "Mask application",
@@ -73,8 +77,10 @@ class Verdict:
             (
                 "KKT stationarity",
                 f"each update is within {self.distance_steps} fixed-point steps (at most "
-                f"{distance:.2g}), root mean square, of the exact Group-OBS solution",
+                f"{distance:.2g}) of the exact Group-OBS solution, root mean square over each "
+                f"tensor; that adds up to {self.certificates * self.distance_steps:,} steps",
             ),
+            ("Requested by", ", ".join(self.requested_by)),
         ]
 
     def _context(self) -> list[tuple[str, str]]:
@@ -89,9 +95,11 @@ class Verdict:
             request = f"yours was answered by certificate {self.request_answered_by}"
         if self.release_checked:
             release = "this ONNX file is the committed model"
+        withdrawn = ". The operator has WITHDRAWN this model" if self.withdrawn else ""
         return [
             ("Signed by", self.operator),
             ("Signer", signer),
             ("Request", request),
             ("Release", release),
+            *([("Log", f"this is the chain on the log, whole{withdrawn}")] if self.on_log else []),
         ]

@@ -47,9 +47,9 @@ def eq(left: Sequence[int], right: Sequence[int]) -> int:
     return prod((a * b + (1 - a) * (1 - b)) % P for a, b in zip(left, right, strict=True)) % P
 
 
-def eq_table(point: Sequence[int]) -> list[int]:
-    """eq(point, x) for every index x."""
-    table = [1]
+def eq_table(point: Sequence[int], factor: int = 1) -> list[int]:
+    """factor * eq(point, x) for every index x."""
+    table = [factor]
     for coordinate in point:
         high = [value * coordinate % P for value in table]
         table = [(value - part) % P for value, part in zip(table, high, strict=True)] + high

@@ -102,12 +102,15 @@ class Block:
         filled[: self.shape[0], : self.shape[1], : self.shape[2]] = values.reshape(self.shape)
         return filled.reshape(prod(counts), prod(steps))
 
-    def split(self, point: Sequence[int]) -> tuple[list[int], list[int]]:
-        """An evaluation at `point` as a weight for each stored row and a point over the columns."""
+    def row_weights(self, point: Sequence[int], factor: int = 1) -> list[int]:
+        """What each stored row counts for in `factor` times an evaluation at `point`."""
         assert len(point) == self.variables
-        table = eq_table(point[self.width_bits :])
-        columns = [*point[: self.width_bits], *[0] * (self.width_bits - len(point))]
-        return [table[row] for row in self.row_ids.tolist()], columns
+        table = eq_table(point[self.width_bits :], factor)
+        return [table[row] for row in self.row_ids.tolist()]
+
+    def column_point(self, point: Sequence[int]) -> list[int]:
+        """Where the weighted rows' sum is evaluated."""
+        return [*point[: self.width_bits], *[0] * (self.width_bits - len(point))]
 
     def _row_steps(self) -> Shape:
         """How far one row reaches along each axis."""

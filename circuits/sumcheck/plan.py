@@ -19,6 +19,7 @@ from .transcript import Transcript
 BACKEND = "sumcheck"
 PART_BITS = range(9, 23)
 MAX_PARTS = 2**16
+MAX_VISITS = 256  # to rows of L, for each row of U
 MAX_LINE_BITS = 14  # a part has at most 2^14 lines, which bounds the size of its projections
 
 TRIALS = 320  # random projections; each lets a long entry through with probability at most 3/4
@@ -118,7 +119,7 @@ def enrollment_plan(enrollment: Enrollment) -> Plan:
 
 def step_plan(enrollment: Enrollment, certificate: Certificate) -> Plan:
     """The proof of one step. Tensor t has the matrix t (U)."""
-    width, part_bits = _parameters(enrollment)
+    width, _ = _parameters(enrollment)
     matrices = [
         Matrix(
             Block.whole(tensor.view_shape, width),
@@ -126,14 +127,24 @@ def step_plan(enrollment: Enrollment, certificate: Certificate) -> Plan:
         )
         for tensor in enrollment.tensors
     ]
-    boxes = (
+    transcript = Transcript()
+    transcript.absorb("certificate", hashlib.sha256(certificate.encode()).digest())
+    return Plan(transcript.state, matrices, step_parts(enrollment))
+
+
+def step_parts(enrollment: Enrollment) -> list[Part]:
+    """The parts of every step. Each goes over its L, and that work must fit the proof's size."""
+    width, part_bits = _parameters(enrollment)
+    parts = _numbered(
         (number, block, factor)
         for number, tensor in enumerate(enrollment.tensors)
         for block, factor in _step_boxes(tensor, width, part_bits)
     )
-    transcript = Transcript()
-    transcript.absorb("certificate", hashlib.sha256(certificate.encode()).digest())
-    return Plan(transcript.state, matrices, _numbered(boxes))
+    once = sum(Block.whole(tensor.factor_shape, width).row_count for tensor in enrollment.tensors)
+    visits = sum(part.factor.row_count for part in parts if part.factor)
+    allowed = once + MAX_VISITS * sum(part.block.row_count for part in parts)
+    require(visits <= allowed, Check.LIMITS, "the parts are too small for their curvature")
+    return parts
 
 
 def check_no_wrap(tensor: Tensor) -> None:

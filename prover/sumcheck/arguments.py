@@ -42,7 +42,7 @@ class Committed:
 
     def evaluation(self, point: Sequence[int], value: Hidden) -> Claim:
         """The claim that the block is `value` at `point`."""
-        weights, columns = self.block.split(point)
+        weights, columns = self.block.row_weights(point), self.block.column_point(point)
         row = padded(tables.combine(tables.table(weights), self.rows[None]), self.block.width_bits)
         return Claim(row[0], dot(weights, self.blinds), columns, value)
 

@@ -12,7 +12,7 @@ from ...circuits.mask import Mask
 from ...circuits.progress import track
 from ...circuits.records import Certificate, Enrollment, Tensor
 from ...circuits.sumcheck.field import SCALAR_BYTES, P, decode_scalars, encode_scalars
-from ...circuits.sumcheck.group import WIDTHS, decode_points, encode_points
+from ...circuits.sumcheck.group import WIDTHS, encode_points
 from ...circuits.sumcheck.layout import Block
 from ...circuits.sumcheck.plan import Part, Plan, enrollment_plan, step_plan
 from ...verifier.sumcheck import Commitments
@@ -46,7 +46,8 @@ def parameters_for(tensors: Sequence[Tensor]) -> dict[str, int]:
     """A proof has a point for each row and a scalar for each column, so balance the two."""
 
     def cost(width: int) -> int:
-        return width + 2 * sum(Block.whole(t.view_shape, width).row_count for t in tensors)
+        shapes = (shape for t in tensors for shape in (t.view_shape, t.factor_shape))
+        return width + 2 * sum(Block.whole(shape, width).row_count for shape in shapes)
 
     return {"width": min(WIDTHS, key=cost), "part_bits": _PART_BITS}
 
@@ -110,16 +111,6 @@ def prove_step(
 
     body, blinds = _assemble(plan, in_order(prove, plan.parts))
     return body, Witness(b"".join(blinds), witness.factors)
-
-
-def stored_rows(enrollment: Enrollment, first: bytes, latest: bytes | None) -> Commitments:
-    """The commitments in the operator's own enrollment body and last certificate's, unchecked."""
-    spans = enrollment_plan(enrollment).row_spans()
-    factors = [decode_points(first[span]) for span in spans[1::2]]
-    if latest is None:
-        return Commitments([decode_points(first[span]) for span in spans[::2]], factors)
-    ends = list(accumulate((span.stop - span.start for span in spans[::2]), initial=0))
-    return Commitments([decode_points(latest[a:b]) for a, b in pairwise(ends)], factors)
 
 
 def _by_tensor(blinds: bytes, rows: list[list[G1Point]]) -> list[list[int]]:

@@ -26,8 +26,9 @@ CHANGES = ("rename", "replace", "link", "symlink", "unlink", "mkdir", "rmdir", "
 
 def before_each_change(patch, action):
     for name in CHANGES:
+        original = getattr(os, name)
 
-        def changed(*args, original=getattr(os, name), **kwargs):
+        def changed(*args, original=original, **kwargs):
             action()
             return original(*args, **kwargs)
 

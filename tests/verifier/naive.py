@@ -88,7 +88,7 @@ class Rows:
 class Channel:
     """Hidden scalars are the vectors (value, blind)."""
 
-    def __init__(self, lies, who, state=b"zkunlearn sumcheck 1".ljust(32, b"\0")):
+    def __init__(self, lies, who, state=b"zkunlearn sumcheck 1" + b"\0" * 12):
         self.lies, self.who, self.state, self.data = lies, who, state, b""
 
     def tell(self, name, value):

@@ -73,7 +73,7 @@ def test_the_stored_chain_verifies_for_ever():
         operator=STORED / "operator.pub",
     )
     assert (verdict.certificates, verdict.requests, verdict.request_answered_by) == (2, 3, 2)
-    assert verdict.head == "HEAD"
+    assert verdict.head == "6c4c8717d686d3326139ca38619c0f7b4f5aa79afec2919ca80b7ae5b22eba87"
 
 
 def test_the_verdict_says_what_was_checked_and_what_was_not(space):
@@ -118,6 +118,19 @@ class TestSigners:
     def test_a_request_by_somebody_who_may_not_ask(self, space):
         change_request(space, key=STRANGER, requester=public_hex(STRANGER.public_key()))
         assert check_that_stops(space) == Check.REQUESTER
+
+    @pytest.mark.parametrize(
+        "key",
+        [
+            "01" + "00" * 31,
+            "00" * 32,
+            "26e8958fc2b227b045c3f489f2ef98f0d5dfac05d3c63339b13802886d53fc05",
+            "ef" + "ff" * 30 + "7f",
+        ],
+    )
+    def test_a_key_that_anybody_can_sign_for(self, space, key):
+        resign(space, ENROLLMENT, requesters=(key,))
+        assert check_that_stops(space) == Check.SIGNATURE
 
 
 class TestLinks:
@@ -220,6 +233,16 @@ class TestFormat:
     def test_parameters_out_of_range(self, space, parameters):
         resign(space, ENROLLMENT, parameters=parameters)
         with pytest.raises(Rejected, match="parameters"):
+            verify(space.evidence)
+
+    def test_parts_too_small_for_their_curvature(self, space):
+        change_tensor(space, shape=(512, 512), rank=512)
+        resign(space, ENROLLMENT, parameters={"width": 512, "part_bits": 9})
+        assert check_that_stops(space) == Check.LIMITS
+
+    def test_a_link_that_cannot_be_followed(self, space):
+        (space.evidence / certificate_name(3)).symlink_to("x" * 300)
+        with pytest.raises(InputError, match="cannot read"):
             verify(space.evidence)
 
     def test_sizes_at_which_norms_could_wrap(self, space, monkeypatch):

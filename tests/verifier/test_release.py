@@ -100,6 +100,18 @@ def test_data_that_links_out_of_the_folder(answered):
     assert "links out" in rejection(answered).reason
 
 
+def test_a_graph_that_links_to_a_folder_with_other_weights(answered):
+    shutil.copytree(answered.root / "earlier", answered.release / "sub")
+    (answered.release / release.GRAPH).unlink()
+    (answered.release / release.GRAPH).symlink_to(f"sub/{release.GRAPH}")
+    assert "is a link" in rejection(answered).reason
+
+
+def test_a_graph_of_too_many_elements(answered, monkeypatch):
+    monkeypatch.setattr("zkunlearn.verifier.graph._MAX_MESSAGES", 10)
+    assert rejection(answered).check == Check.LIMITS
+
+
 def tensor_value(name, shape=(4, 3, 1)):
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
@@ -138,6 +150,20 @@ def a_decoy_that_gives_only_its_shape(model):
     a_decoy_in_a_dead_layer(model)
     model.graph.node.append(helper.make_node("Shape", ["dead"], ["shape"]))
     model.graph.output.append(helper.make_tensor_value_info("shape", TensorProto.INT64, [3]))
+
+
+def a_decoy_that_gives_only_its_type(model):
+    a_decoy_in_a_dead_layer(model)
+    model.graph.node.append(helper.make_node("CastLike", ["spare", "dead"], ["shown"]))
+    model.graph.output.append(tensor_value("shown"))
+
+
+def a_second_model_for_onnxruntime(model):
+    model.producer_name = "ORTM"
+
+
+def a_name_that_is_not_text(model):
+    return model.SerializeToString().replace(b"bias", b"bia\xff")
 
 
 def a_decoy_that_feeds_no_layer(model):
@@ -194,6 +220,9 @@ def weights_inside_the_graph(model):
         (a_decoy_in_a_dead_layer, "no layer computes"),
         (a_decoy_that_gives_only_its_shape, "no layer computes"),
         (a_decoy_that_feeds_no_layer, "no layer computes"),
+        (a_decoy_that_gives_only_its_type, "no layer computes"),
+        (a_second_model_for_onnxruntime, "ORT-format"),
+        (a_name_that_is_not_text, "ONNX"),
         (a_custom_domain, "custom domains"),
         (a_function, "functions"),
         (an_unknown_field, "unknown fields"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...circuits.errors import Check
 from ...circuits.sumcheck.field import dot, eq, eq_table, lagrange
 from ...circuits.sumcheck.layout import Block
-from .equations import H, Sum, V, over, weighted
+from .equations import H, Rows, Sum, V, over, weighted
 from .reader import Reader
 
 
@@ -23,9 +23,7 @@ def evaluation(
     block: Block, rows: range, point: Sequence[int], value: Sum, minus: range | None = None
 ) -> Claim:
     """The claim that a committed block, less the one in `minus`, is `value` at `point`."""
-    weights, columns = block.split(point)
-    row = over(rows, weights)
-    return Claim(row if minus is None else row - over(minus, weights), columns, value)
+    return Claim(Sum({Rows(block, point, rows, minus): 1}), block.column_point(point), value)
 
 
 def check_sumcheck(proof: Reader, total: Sum, rounds: int, degree: int) -> tuple[Sum, list[int]]:

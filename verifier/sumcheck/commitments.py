@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 from py_arkworks_bls12381 import G1Point
 
@@ -14,8 +15,15 @@ from ...circuits.progress import track
 from ...circuits.records import Certificate, Enrollment
 from ...circuits.release import EditableFile
 from ...circuits.sumcheck.field import SCALAR_BYTES, combine_rows, decode_scalars, dot
-from ...circuits.sumcheck.group import POINT_BYTES, generators, multiexp
-from ...circuits.sumcheck.plan import Part, Plan, check_no_wrap, enrollment_plan, step_plan
+from ...circuits.sumcheck.group import POINT_BYTES, decode_points, generators, multiexp
+from ...circuits.sumcheck.plan import (
+    Part,
+    Plan,
+    check_no_wrap,
+    enrollment_plan,
+    step_parts,
+    step_plan,
+)
 from .equations import Equations
 from .join import check_join
 from .part import Update, check_part
@@ -34,6 +42,7 @@ def check_enrollment(record: Record[Enrollment]) -> Commitments:
     """W and L are short integers, zero on the padding, and within their norm bounds."""
     for tensor in record.header.tensors:
         check_no_wrap(tensor)
+    step_parts(record.header)  # an enrollment whose steps would be past the limits is of no use
     plan = enrollment_plan(record.header)
     rows = _check_proof(plan, record.body, Equations(plan.width), lambda _: None)
     return Commitments(rows[::2], rows[1::2])
@@ -80,6 +89,16 @@ def check_weights(
     )
     reason = "the release's editable weights are not the committed ones"
     require(opened == multiexp(rows, weights), Check.WEIGHTS, reason)
+
+
+def stored_rows(enrollment: Enrollment, first: bytes, latest: bytes | None) -> Commitments:
+    """The commitments in an enrollment's body and the last certificate's, both verified before."""
+    spans = enrollment_plan(enrollment).row_spans()
+    factors = [decode_points(first[span]) for span in spans[1::2]]
+    if latest is None:
+        return Commitments([decode_points(first[span]) for span in spans[::2]], factors)
+    ends = list(accumulate((span.stop - span.start for span in spans[::2]), initial=0))
+    return Commitments([decode_points(latest[a:b]) for a, b in pairwise(ends)], factors)
 
 
 def _check_proof(

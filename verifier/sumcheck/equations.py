@@ -1,13 +1,17 @@
 """The group equations that a proof must satisfy, gathered and then checked all at once."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from py_arkworks_bls12381 import G1Point
 
 from ...circuits.errors import Check, Rejected
 from ...circuits.sumcheck.field import P
 from ...circuits.sumcheck.group import check_subgroup, decode_points, generators, multiexp
+from ...circuits.sumcheck.layout import Block
 
 _REASONS = {
     Check.RELATION: "the proof of the mask, the norms and the weights' range fails",
@@ -18,12 +22,25 @@ _REASONS = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A block's rows, less those in `minus`, weighted for an evaluation at `point`.
+
+    It stands in a `Sum` as one term, so that memory does not grow with parts times rows.
+    """
+
+    block: Block
+    point: Sequence[int]
+    rows: range
+    minus: range | None
+
+
 class Sum:
     """A linear combination of points, by their numbers in `Equations`, not yet evaluated."""
 
     __slots__ = ("terms",)
 
-    def __init__(self, terms: dict[int, int]) -> None:
+    def __init__(self, terms: Mapping[Any, int]) -> None:
         self.terms = terms
 
     def __add__(self, other: "Sum") -> "Sum":
@@ -38,7 +55,7 @@ class Sum:
 
 def weighted(weights: Iterable[int], sums: Iterable[Sum]) -> Sum:
     """sum_k weights[k] * sums[k]."""
-    terms: dict[int, int] = {}
+    terms: dict[int | Rows, int] = {}
     for weight, item in zip(weights, sums, strict=True):
         for point, coefficient in item.terms.items():
             terms[point] = (terms.get(point, 0) + weight * coefficient) % P
@@ -94,5 +111,15 @@ class Equations:
 
     def _hold(self, zeros: list[Sum]) -> bool:
         """With weights that the prover cannot know, errors do not cancel."""
-        total = weighted([secrets.randbits(128) for _ in zeros], zeros).terms
+        total: dict[int, int] = defaultdict(int)
+        for term, factor in weighted([secrets.randbits(128) for _ in zeros], zeros).terms.items():
+            if not isinstance(term, Rows):
+                total[term] += factor
+                continue
+            weights = term.block.row_weights(term.point, factor)
+            for row, weight in zip(term.rows, weights, strict=True):
+                total[row] += weight
+            if term.minus is not None:
+                for row, weight in zip(term.minus, weights, strict=True):
+                    total[row] -= weight
         return multiexp([self._points[k] for k in total], total.values()) == G1Point.identity()

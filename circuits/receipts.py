@@ -1,0 +1,107 @@
+"""What a contributor is handed: a record's opening, and an erasure's receipt. Both are JSON."""
+
+import time
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import msgspec
+from msgspec import Meta
+
+from .envelope import Header
+from .errors import Check, InputError, Rejected
+from .files import StrPath, read_capped
+from .records import Hex32
+from .sumcheck.pedersen import commit_scalar
+from .tlog.entries import Answered, Commitment, Owed, Retrained
+
+MAX_RECEIPT_BYTES = 2**28
+
+Id = Annotated[str, Meta(pattern="^[0-9a-f]{32}$", max_length=32)]
+Index = Annotated[int, Meta(ge=0, le=2**62)]
+Time = Annotated[str, Meta(pattern="^[0-9-]{10}T[0-9:]{8}Z$", max_length=20)]
+
+
+def timestamp(seconds_from_now: float = 0) -> str:
+    """In UTC."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + seconds_from_now))
+
+
+class Document(Header, frozen=True):
+    """A file that people keep and pass on, so any white space will do."""
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        """From its file."""
+        name = cls.__name__.lower()
+        try:
+            text = read_capped(Path(path), MAX_RECEIPT_BYTES).decode("utf-8-sig")
+            if (version := msgspec.json.decode(text, type=_Versioned).version) != 1:
+                raise InputError(f"{path} has format version {version}; upgrade zkunlearn")
+            return msgspec.json.decode(text, type=cls)
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+            raise Rejected(Check.FORMAT, f"{path} is no {name}: {str(error)[:200]}") from None
+
+    def text(self) -> bytes:
+        """Its file's contents."""
+        return msgspec.json.format(self.encode(), indent=1) + b"\n"
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class Opening(Document, frozen=True):
+    """Ties a record to its entry on the log. With the record, it undoes the commitment's hiding."""
+
+    version: Literal[1]
+    record: Id
+    index: Index
+    commitment: Commitment
+    blind: Hex32
+    proof: str | None  # a tlog-proof; a batch's openings come without
+
+
+def record_commitment(digest: bytes, blind: str) -> str:
+    """The commitment to a record with this SHA-256 digest."""
+    return commit_scalar(int.from_bytes(digest, "big"), int(blind, 16)).to_compressed_bytes().hex()
+
+
+class Statement(Header, frozen=True):
+    """The ledger's word that it shredded these records. The log holds only its digest."""
+
+    erasure: Id
+    salt: Hex32
+    time: Time
+    records: tuple[tuple[Index, Commitment], ...]
+    exports: Index  # data sets that held any of the records
+    models: tuple[Hex32, ...]  # known at that time to be trained on any of them
+
+    def digest(self) -> str:
+        """What the log holds."""
+        return sha256(b"zkunlearn erasure 1\0" + self.encode()).hexdigest()
+
+
+class ModelProofs(Header, frozen=True):
+    """The entry by which a model is owed, and the one that settles it, with their tlog-proofs."""
+
+    owed: Owed
+    owed_proof: str
+    settled: Answered | Retrained | None
+    settled_proof: str | None
+
+
+class Receipt(Document, frozen=True):
+    """Where an erasure stood at `time`."""
+
+    version: Literal[1]
+    time: Time
+    statement: Statement
+    proof: str
+    models: tuple[ModelProofs, ...]
+    signature: bytes
+
+    def signed_bytes(self) -> bytes:
+        """What the log's key signs. A note holds no zero byte, so this is never a checkpoint."""
+        unsigned = msgspec.structs.replace(self, signature=b"")
+        return b"zkunlearn receipt 1\0" + sha256(unsigned.encode()).digest()

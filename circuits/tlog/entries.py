@@ -1,0 +1,83 @@
+"""All that may go on the log. Nothing here names a subject, or reveals anything of a record."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from ..envelope import Header
+from ..errors import Check, Rejected, require
+from ..records import Hex32
+
+Commitment = Annotated[str, Meta(pattern=r"^[0-9a-f]{96}$", max_length=96)]
+
+
+class Stored(Header, frozen=True, tag="record"):
+    """A record, as a perfectly hiding commitment to its hash."""
+
+    commitment: Commitment
+
+
+class Erased(Header, frozen=True, tag="erasure"):
+    """An erasure, as the hash of its salted statement. Listing its records would link them."""
+
+    statement: Hex32
+
+
+class Enrolled(Header, frozen=True, tag="enrollment"):
+    """A model whose enrollment the ledger has verified."""
+
+    enrollment: Hex32
+
+
+class Requested(Header, frozen=True, tag="request"):
+    """A request, by its digest."""
+
+    enrollment: Hex32
+    request: Hex32
+
+
+class Owed(Header, frozen=True, tag="owed"):
+    """A model was trained on an erasure's records. `request` is None if none could be made."""
+
+    statement: Hex32
+    enrollment: Hex32
+    request: Hex32 | None
+
+
+class Certified(Header, frozen=True, tag="certificate"):
+    """A certificate that the ledger has verified."""
+
+    enrollment: Hex32
+    step: Annotated[int, Meta(ge=1)]
+    certificate: Hex32
+
+
+class Answered(Header, frozen=True, tag="answer"):
+    """One of the requests that a verified certificate answers."""
+
+    enrollment: Hex32
+    request: Hex32
+    certificate: Hex32
+
+
+class Retrained(Header, frozen=True, tag="retrained"):
+    """The operator's word that a model is withdrawn, and that another takes its place, if any."""
+
+    enrollment: Hex32
+    successor: Hex32 | None
+
+
+Entry = Stored | Erased | Enrolled | Requested | Owed | Certified | Answered | Retrained
+
+_DECODER = msgspec.json.Decoder(Entry)
+
+
+def decode_entry(data: bytes) -> Entry:
+    """An entry from its one encoding."""
+    try:
+        entry = _DECODER.decode(data)
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+        raise Rejected(Check.FORMAT, "the log holds an entry outside its schema") from None
+    require(entry.encode() == data, Check.FORMAT, "the log holds an entry that is not canonical")
+    return entry

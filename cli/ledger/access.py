@@ -1,0 +1,64 @@
+"""Reaching a ledger, in its folder or at its URL. This is where its request maker is wired in."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from ...circuits.errors import InputError
+
+if TYPE_CHECKING:
+    from ...ledger import Ledger, LedgerApi, Recipe
+
+TOKEN_VARIABLE = "ZKUNLEARN_TOKEN"
+_WHERE = f"The ledger's folder, or its URL with a token in {TOKEN_VARIABLE}."
+
+Folder = Annotated[Path, Argument(metavar="LEDGER", help="The ledger's folder.")]
+Where = Annotated[str, Argument(metavar="LEDGER", help=_WHERE)]
+OptionalWhere = Annotated[str | None, Argument(metavar="[LEDGER]", help=_WHERE)]
+Url = Annotated[str | None, Option("--url", metavar="URL", help="In the place of LEDGER.")]
+LogKey = Annotated[str, Option("--key", metavar="PUB", help="The log's public key: log.pub.")]
+
+
+def is_url(where: str) -> bool:
+    """Whether this names a server."""
+    return where.lower().startswith(("http://", "https://"))
+
+
+def reach(where: str | None, url: str | None = None, *, public: bool = False) -> "LedgerApi":
+    """The ledger that the arguments name. For its public log, no token is sent."""
+    if (where is None) == (url is None):
+        raise InputError("give either the ledger's folder or --url")
+    if where is not None and not is_url(where):
+        return embedded(Path(where))
+    from ...ledger.web.client import Client
+
+    return Client(where or url or "", None if public else os.environ.get(TOKEN_VARIABLE))
+
+
+def embedded(folder: Path) -> "Ledger":
+    """The ledger in a folder."""
+    from ...ledger import Ledger
+
+    return Ledger(folder, _make_request)
+
+
+def _make_request(recipe: "Recipe", evidence: Path, records: Iterator[bytes]) -> bytes:
+    from ...unlearning.erasing import make_request  # torch loads only if a model is owed
+
+    return make_request(recipe, evidence, records)
+
+
+def check_new(path: Path | None) -> None:
+    """Refuse an output file now, rather than after something that cannot be undone."""
+    if path is not None and path.exists():
+        raise InputError(f"{path} exists already; choose another name")
+    check_writable(path)
+
+
+def check_writable(path: Path | None) -> None:
+    """Likewise, for a file that may be replaced."""
+    if path is not None and (path.is_dir() or not os.access(path.parent, os.W_OK)):
+        raise InputError(f"cannot write {path}; name a file in a folder that exists")

@@ -1,0 +1,132 @@
+"""Erasures and their receipts."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from ...circuits.errors import InputError, Rejected
+from ...circuits.files import replace_file
+from ..console import json_failures, say
+from .access import Folder, LogKey, Where, check_writable, embedded, reach
+
+if TYPE_CHECKING:
+    from ...ledger import Receipt
+
+Subject = Annotated[str | None, Option(metavar="S", help="Erase all of this subject's records.")]
+Record = Annotated[str | None, Option(metavar="ID", help="Erase this one record.")]
+ReceiptFile = Annotated[
+    Path | None, Option("--receipt", metavar="FILE", help="Write the receipt to this file.")
+]
+Deadline = Annotated[
+    float | None,
+    Option(metavar="SECONDS", help="Shred then, even if a request is missing. [default: 3600]"),
+]
+
+
+def shred(
+    where: Where,
+    subject: Subject = None,
+    record: Record = None,
+    receipt: ReceiptFile = None,
+    deadline: Deadline = None,
+) -> None:
+    """Make a request for each model that is owed, destroy the records, and issue a receipt."""
+    _check_target(receipt)
+    with reach(where) as ledger:
+        _hand_over(
+            ledger.shred(subject=subject, record=record, deadline=_seconds(deadline)), receipt
+        )
+
+
+def erase(
+    folder: Folder,
+    subject: Subject = None,
+    record: Record = None,
+    receipt: ReceiptFile = None,
+    deadline: Deadline = None,
+) -> None:
+    """All three deletes: shred, and then unlearn in each model's registered workspace."""
+    from ...prover.settling import settle
+
+    _check_target(receipt)
+    with embedded(folder) as ledger:
+        first = ledger.shred(subject=subject, record=record, deadline=_seconds(deadline))
+        try:
+            settle(ledger, first)
+        finally:  # the records are shredded, whatever has become of the models
+            _hand_over(ledger.receipt(first.statement.erasure), receipt)
+
+
+def resume(folder: Folder) -> None:
+    """Finish the erasures that were cut short or are waiting. A server does this by itself."""
+    from ...ledger import resuming
+
+    with embedded(folder) as ledger:
+        left = resuming.resume(ledger)
+    if left:
+        raise InputError(f"{len(left)} erasure(s) are left; {left[0]}")
+    say("No erasure is unfinished.")
+
+
+def receipt(
+    where: Where,
+    erasure: Annotated[str, Argument(metavar="ERASURE", help="The id that `shred` printed.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the receipt to this file.")
+    ] = None,
+) -> None:
+    """Fetch an erasure's current receipt."""
+    _check_target(out)
+    with reach(where) as ledger:
+        _hand_over(ledger.receipt(erasure), out)
+
+
+def check_receipt(
+    file: Annotated[Path, Argument(metavar="FILE", help="The receipt.")],
+    key: LogKey,
+    opening: Annotated[
+        Path | None, Option(metavar="FILE", help="Also check that it covers this record of yours.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the verdict as JSON.")] = False,
+) -> None:
+    """Check a receipt offline. Exits 0 if valid, 1 if rejected, 2 on unusable input."""
+    from ...circuits.receipts import Opening, Receipt
+    from ...verifier import receipts
+
+    with json_failures(as_json):
+        verdict = receipts.check_receipt(Receipt.load(file), key, opening and Opening.load(opening))
+    text = json.dumps({"valid": True, **dataclasses.asdict(verdict)}) if as_json else str(verdict)
+    say(*text.splitlines())
+
+
+def _seconds(deadline: float | None) -> float:
+    from ...ledger.messages import DEADLINE
+
+    return DEADLINE if deadline is None else deadline
+
+
+def _check_target(path: Path | None) -> None:
+    """A receipt may take the place of an empty file or a receipt, which can be fetched again."""
+    from ...circuits.receipts import Receipt
+
+    check_writable(path)
+    try:
+        if path is not None and path.exists() and (path.stat().st_size or not path.is_file()):
+            Receipt.load(path)
+    except Rejected:
+        raise InputError(f"{path} exists already, and is no receipt; choose another name") from None
+
+
+def _hand_over(receipt: "Receipt", path: Path | None) -> None:
+    count = len(receipt.statement.records)
+    owed = sum(model.settled is None for model in receipt.models)
+    say(
+        f"Erasure {receipt.statement.erasure}: {count} record(s) shredded.",
+        f"{len(receipt.models)} model(s) were trained on them, and {owed} are still owed.",
+    )
+    if path is not None:
+        replace_file(path, receipt.text())
+        say(f"The receipt is {path}.")

@@ -1,0 +1,165 @@
+"""Registered models: their lineage, their one chain of certificates, and their withdrawal."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from sqlalchemy import Connection, insert, select, update
+
+from ..circuits.envelope import parse
+from ..circuits.errors import Check, Rejected
+from ..circuits.records import Certificate
+from ..circuits.tlog.entries import Answered, Certified, Enrolled, Requested, Retrained
+from ..verifier.history import History
+from ..verifier.sumcheck import check_enrollment, check_step, stored_rows
+from . import datasets, debts
+from .errors import Conflict, NotFound
+from .messages import ModelStatus, Recipe, Registration, Step, Withdrawal, withdrawal_bytes
+from .reading import checked_id
+from .stores import log
+from .stores.schema import certificates, lineage, models, requests
+from .stores.together import Stores
+
+
+def register(stores: Stores, given: Registration, *, replace_recipe: bool) -> ModelStatus:
+    """Verify and log an enrollment. Registering it again adds data sets to its lineage."""
+    record = History(given.enrollment).enrollment
+    check_enrollment(record)
+    digest, recipe = record.digest, given.recipe and msgspec.json.encode(given.recipe)
+    with stores.writing() as db:
+        named = {datasets.existing(db, dataset) for dataset in given.datasets}
+        row = db.execute(select(models).where(models.c.enrollment == digest)).one_or_none()
+        if row is None:
+            stores.blobs.write(f"evidence-{digest}", [given.enrollment])
+            db.execute(insert(models).values(enrollment=digest, recipe=recipe))
+            log.append(db, [Enrolled(digest)])
+        elif recipe and recipe != row.recipe:
+            if not replace_recipe:
+                raise Conflict("the model is registered already; only the market can change how")
+            db.execute(update(models).where(models.c.enrollment == digest).values(recipe=recipe))
+        known = db.scalars(select(lineage.c.dataset).where(lineage.c.enrollment == digest)).all()
+        for dataset in named.difference(known):
+            db.execute(insert(lineage).values(dataset=dataset, enrollment=digest))
+        debts.add_late(db, digest, named.difference(known))
+        return status(db, digest)
+
+
+def submit(stores: Stores, step: Step) -> ModelStatus:
+    """Verify and log the certificate that comes next. One that is logged changes nothing."""
+    record = parse(step.certificate, Certificate)
+    with stores.database.reading() as db:
+        before = status(db, record.header.enrollment)
+    if record.digest in before.chain:
+        return before
+    _check_follows(before, record.header.previous)
+    history = history_of(stores, before)
+    first, last = history.enrollment, history.latest.body if before.chain else None
+    history.append(step.certificate, step.requests)
+    check_step(first.header, record, history.mask, stored_rows(first.header, first.body, last))
+
+    with stores.writing() as db:
+        now = status(db, first.digest)
+        if record.digest in now.chain:
+            return now
+        _check_follows(now, record.header.previous)
+        for digest, data in zip(record.header.requests, step.requests, strict=True):
+            keep_request(stores, db, first.digest, digest, data)
+        stores.blobs.write(f"evidence-{record.digest}", [step.certificate])
+        _log_certificate(db, Certified(first.digest, history.steps, record.digest), record.header)
+        return status(db, first.digest)
+
+
+def keep_request(stores: Stores, db: Connection, enrollment: str, digest: str, data: bytes) -> None:
+    """Store and log a request that has been checked, unless the ledger has it."""
+    if db.execute(select(requests).where(requests.c.digest == digest)).first() is None:
+        stores.blobs.write(f"evidence-{digest}", [data])
+        db.execute(insert(requests).values(digest=digest, enrollment=enrollment))
+        log.append(db, [Requested(enrollment, digest)])
+
+
+def withdraw(stores: Stores, enrollment: str, withdrawal: Withdrawal) -> ModelStatus:
+    """Log the operator's word that a model is out of use. That settles all that it is owed for."""
+    with stores.writing() as db:
+        model, successor = status(db, enrollment), withdrawal.successor
+        header = History(read(stores, model.enrollment)).enrollment.header
+        try:
+            operator = Ed25519PublicKey.from_public_bytes(bytes.fromhex(header.operator))
+            operator.verify(withdrawal.signature, withdrawal_bytes(model.enrollment, successor))
+        except InvalidSignature:
+            raise Rejected(Check.SIGNATURE, "only the model's operator can withdraw it") from None
+        if model.withdrawn:
+            return model
+        if successor is not None:
+            if status(db, successor).withdrawn or successor == model.enrollment:
+                raise Conflict("the successor must be another model, and one that is in use")
+            if debts.shared(db, model.enrollment, successor):
+                raise Conflict("the successor is owed for the same erasures; train on a new export")
+        (index,) = log.append(db, [Retrained(model.enrollment, successor)])
+        values = {"withdrawal": index, "withdrawal_signature": withdrawal.signature}
+        db.execute(update(models).where(models.c.enrollment == model.enrollment).values(values))
+        return status(db, enrollment)
+
+
+def status(db: Connection, enrollment: str) -> ModelStatus:
+    """A registered model."""
+    row = _row(db, enrollment)
+    chain = select(certificates.c.digest).where(certificates.c.enrollment == row.enrollment)
+    digests = db.scalars(chain.order_by(certificates.c.step)).all()
+    return ModelStatus(row.enrollment, list(digests), row.withdrawal is not None)
+
+
+def recipe_of(db: Connection, enrollment: str) -> Recipe | None:
+    """How a model's requests are made."""
+    recipe = _row(db, enrollment).recipe
+    return recipe and msgspec.json.decode(recipe, type=Recipe)
+
+
+def evidence(stores: Stores, digest: str) -> bytes:
+    """A logged enrollment, request or certificate."""
+    digest = checked_id(digest, "evidence", 64)
+    columns = models.c.enrollment, certificates.c.digest, requests.c.digest
+    with stores.database.reading() as db:
+        if not any(db.execute(select(c).where(c == digest)).first() for c in columns):
+            raise NotFound(f"the ledger holds no evidence with the digest {digest}")
+    return read(stores, digest)
+
+
+def read(stores: Stores, digest: str) -> bytes:
+    """Evidence that the ledger is known to hold."""
+    return b"".join(stores.blobs.read(f"evidence-{digest}"))
+
+
+def history_of(stores: Stores, model: ModelStatus) -> History:
+    """The logged chain. Its proofs were verified as they came."""
+
+    def each(digests: Iterable[str]) -> Iterator[bytes]:
+        return (read(stores, digest) for digest in digests)
+
+    history = History(read(stores, model.enrollment))
+    for data in each(model.chain):
+        history.append(data, each(parse(data, Certificate).header.requests))
+    return history
+
+
+def _row(db: Connection, enrollment: str) -> Any:
+    digest = checked_id(enrollment, "model", 64)
+    row = db.execute(select(models).where(models.c.enrollment == digest)).one_or_none()
+    if row is None:
+        raise NotFound(f"the model {digest} is not registered; register it first")
+    return row
+
+
+def _check_follows(model: ModelStatus, previous: str) -> None:
+    if previous != [model.enrollment, *model.chain][-1]:
+        raise Conflict("the certificate does not follow the log's last one: a model has one chain")
+
+
+def _log_certificate(db: Connection, entry: Certified, header: Certificate) -> None:
+    answers = [Answered(entry.enrollment, digest, entry.certificate) for digest in header.requests]
+    indexes = log.append(db, [entry, *answers])
+    row = {"enrollment": entry.enrollment, "step": entry.step, "digest": entry.certificate}
+    db.execute(insert(certificates).values(row))
+    for digest, index in zip(header.requests, indexes[1:], strict=True):
+        db.execute(update(requests).where(requests.c.digest == digest).values(answer=index))

@@ -1,0 +1,1 @@
+"""Where a ledger keeps things: a database, a key store, a blob store, and the log on top."""

@@ -1,0 +1,1 @@
+"""The HTTP API: `server.create_app` serves a ledger, and `client.Client` calls one."""

@@ -1,0 +1,35 @@
+"""The operator's side of a ledger: answering what a model is owed for."""
+
+import tempfile
+from pathlib import Path
+
+from ..circuits.files import StrPath, write_new
+from ..circuits.receipts import Receipt
+from ..circuits.records import MAX_REQUESTS
+from ..ledger import Ledger, LedgerApi
+from .answering import unlearn
+from .workspace import Workspace
+
+
+def answer(ledger: LedgerApi, workspace: StrPath) -> int:
+    """Answer a model's open requests, have the certificates logged, and return their number."""
+    space = Workspace(Path(workspace))
+    model = ledger.submit(space.evidence)  # a run that was cut short may have left a certificate
+    digests = [debt.request for debt in ledger.owed(model.enrollment) if debt.request]
+    for start in range(0, len(digests), MAX_REQUESTS):
+        with tempfile.TemporaryDirectory(dir=space.private) as folder:
+            paths = [Path(folder) / digest for digest in digests[start : start + MAX_REQUESTS]]
+            for path in paths:
+                write_new(path, ledger.evidence(path.name))
+            unlearn(space.root, *paths)
+        ledger.submit(space.evidence)
+    return len(digests)
+
+
+def settle(ledger: Ledger, receipt: Receipt) -> Receipt:
+    """Answer an erasure in each model that has a registered workspace. Returns the new receipt."""
+    for model in receipt.models:
+        recipe = ledger.recipe(model.owed.enrollment)
+        if model.owed.request and not model.settled and recipe and recipe.workspace:
+            answer(ledger, recipe.workspace)
+    return ledger.receipt(receipt.statement.erasure)

@@ -1,0 +1,3 @@
+import pytest
+
+both_stacks = pytest.mark.parametrize("settings", ["embedded", "servers"], indirect=True)

@@ -1,0 +1,131 @@
+"""Checks a receipt, and a contributor's record, offline against the log's public key."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..circuits.errors import Check, require
+from ..circuits.files import StrPath
+from ..circuits.receipts import ModelProofs, Opening, Receipt, record_commitment
+from ..circuits.tlog.entries import Answered, Erased, Stored
+from ..circuits.tlog.notes import LogKey, check_proof
+
+_STATES = {
+    "certified": "edited: the ledger verified and logged the certificate {certificate}",
+    "retrained": "withdrawn, on its operator's signed word. No proof backs that",
+    "awaiting certificate": "STILL OWED: a request is logged, and no certificate answers it yet",
+    "awaiting retraining": "STILL OWED: no request could be made, so only retraining settles it",
+}
+NOT_SHOWN = (
+    "that no copy of a key or a record exists, in a backup or anywhere else",
+    "that a model forgot: a certificate shows only that its edit was made",
+    "anything about models that were not registered with this ledger",
+    "that the log shows everybody one history; `zkunlearn ledger audit` checks that",
+)
+
+
+@dataclass(frozen=True)
+class ModelVerdict:
+    """Where one model stands."""
+
+    enrollment: str
+    state: Literal["certified", "retrained", "awaiting certificate", "awaiting retraining"]
+    request: str | None
+    certificate: str | None
+
+
+@dataclass(frozen=True)
+class ReceiptVerdict:
+    """What a verified receipt says was done, and what is still owed."""
+
+    erasure: str
+    shredded_at: str
+    issued_at: str
+    records: int
+    exports: int
+    models: tuple[ModelVerdict, ...]
+    owed: tuple[str, ...]  # the enrollments of the models that are not settled
+    covers_your_record: bool  # False if none was given
+    not_shown: tuple[str, ...] = NOT_SHOWN
+
+    def __str__(self) -> str:
+        models = [
+            f"  Model {m.enrollment}: {_STATES[m.state].format(certificate=m.certificate)}"
+            for m in self.models
+        ]
+        copies = f"  Copies:  {self.exports} exported data set(s) are beyond the ledger's reach"
+        return "\n".join(
+            [
+                f"VALID receipt for erasure {self.erasure}, as of {self.issued_at}.",
+                f"  Storage: the ledger states that at {self.shredded_at} it destroyed the keys "
+                f"and ciphertext of {self.records} record(s)"
+                + (", yours among them" if self.covers_your_record else ""),
+                "  Ledger:  their commitments stay on the log; without the openings, which went "
+                "with the keys, they say nothing",
+                *(models or ["  Models:  no registered model was trained on these records"]),
+                *([copies] if self.exports else []),
+                f"Still owed: {len(self.owed)} model(s)." if self.owed else "No model is owed.",
+                "What the receipt does not show:",
+                *(f"  - {item}" for item in self.not_shown),
+            ]
+        )
+
+
+def check_record(opening: Opening, digest: bytes, key: LogKey | StrPath) -> int:
+    """The index at which the log commits to the record with this SHA-256 digest."""
+    require(opening.proof, Check.RECORD, "the opening has no proof; fetch it again by its id")
+    same = record_commitment(digest, opening.blind) == opening.commitment
+    require(same, Check.RECORD, "this is not the record that the opening is for")
+    index, _ = check_proof(
+        opening.proof or "", Stored(opening.commitment).encode(), LogKey.load(key)
+    )
+    require(index == opening.index, Check.RECORD, "the opening's proof is for another index")
+    return index
+
+
+def check_receipt(
+    receipt: Receipt, key: LogKey | StrPath, opening: Opening | None = None
+) -> ReceiptVerdict:
+    """Every statement must be on the log. With `opening`, the receipt must cover that record."""
+    key, statement = LogKey.load(key), receipt.statement
+    key.check(receipt.signature, receipt.signed_bytes())
+    _, checkpoint = check_proof(receipt.proof, Erased(statement.digest()).encode(), key)
+    for model in receipt.models:
+        _check_links(model, statement.digest())
+        for entry, proof in ((model.owed, model.owed_proof), (model.settled, model.settled_proof)):
+            under = (
+                checkpoint if entry is None else check_proof(proof or "", entry.encode(), key)[1]
+            )
+            require(under == checkpoint, Check.RECEIPT, "the receipt mixes checkpoints")
+    listed = [model.owed.enrollment for model in receipt.models]
+    whole = set(statement.models) <= set(listed) and len(set(listed)) == len(listed)
+    require(whole, Check.RECEIPT, "the receipt leaves out a model, or repeats one")
+    if opening is not None:
+        covered = (opening.index, opening.commitment) in statement.records
+        require(covered, Check.RECORD, "the receipt does not cover this record")
+    models = tuple(map(_verdict, receipt.models))
+    return ReceiptVerdict(
+        erasure=statement.erasure,
+        shredded_at=statement.time,
+        issued_at=receipt.time,
+        records=len(statement.records),
+        exports=statement.exports,
+        models=models,
+        owed=tuple(model.enrollment for model in models if model.state.startswith("awaiting")),
+        covers_your_record=opening is not None,
+    )
+
+
+def _check_links(model: ModelProofs, statement: str) -> None:
+    owed, settled = model.owed, model.settled
+    require(owed.statement == statement, Check.RECEIPT, "a model's entry is another erasure's")
+    same_model = settled is None or settled.enrollment == owed.enrollment
+    same_request = not isinstance(settled, Answered) or settled.request == owed.request
+    require(same_model and same_request, Check.RECEIPT, "a model is settled by another's entry")
+
+
+def _verdict(model: ModelProofs) -> ModelVerdict:
+    owed, settled = model.owed, model.settled
+    if isinstance(settled, Answered):
+        return ModelVerdict(owed.enrollment, "certified", owed.request, settled.certificate)
+    waiting = "awaiting certificate" if owed.request else "awaiting retraining"
+    return ModelVerdict(owed.enrollment, "retrained" if settled else waiting, owed.request, None)
