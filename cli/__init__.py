@@ -3,6 +3,7 @@
 import typer
 
 from . import console, ledger
+from .auditing import audit, check_release, scope_demo
 from .demo import demo
 from .keygen import keygen
 from .operator import enroll, export, unlearn
@@ -16,7 +17,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # its tracebacks can show local variables, which hold secrets
 )
-for _command in (demo, keygen, enroll, request, unlearn, verify, export):
+for _command in (
+    demo,
+    keygen,
+    enroll,
+    request,
+    unlearn,
+    verify,
+    export,
+    audit,
+    check_release,
+    scope_demo,
+):
     app.command()(console.reporting(_command))
 app.add_typer(ledger.app, name="ledger")
 

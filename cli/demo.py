@@ -17,19 +17,20 @@ def demo(
         Option(metavar="DIR", help="Keep the demo's files in this new or empty folder."),
     ] = None,
 ) -> None:
-    """Erase a contributor from storage, the ledger and a model, and check it all, offline."""
+    """Erase a contributor from storage, the ledger and a model, check it, and attack it."""
     if out is None:
         with tempfile.TemporaryDirectory() as folder:
-            _run(Path(folder))
+            _run(Path(folder), Path(tempfile.mkdtemp(prefix="zkunlearn-demo-")) / "report.html")
         return
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty; choose a new folder")
     out.mkdir(parents=True, exist_ok=True)
-    _run(out)
+    _run(out, out / "report.html")
     say("", f"The files are in {out}, with a copy of all the data, to try the commands on.")
 
 
-def _run(out: Path) -> None:
+def _run(out: Path, page: Path) -> None:
+    from ..attacks import audit_release, table, write_report
     from ..circuits.keys import keygen
     from ..ledger import Ledger, Recipe, Selection, check_receipt
     from ..prover.settling import settle
@@ -40,9 +41,7 @@ def _run(out: Path) -> None:
     workspace, asked, key = out / "workspace", out / "request.zku", out / "operator.key"
     evidence, release, operator = workspace / "evidence", workspace / "release", keygen(key)
     with Ledger.create(out / "ledger", maker=make_request) as ledger:
-        say(
-            "Ten contributors each give a market their images of one digit, and a model learns them."
-        )
+        say("Ten contributors each give a market their images of one digit. A model learns them.")
         job = digits.prepare(out)
         openings = [ledger.put(f"writer of {k}s", digits.record(job, k)) for k in range(10)]
         dataset = ledger.create_dataset(Selection()).id
@@ -89,6 +88,14 @@ def _run(out: Path) -> None:
         say(f"REJECTED: {error}")
     else:
         raise Error("the tampered model was accepted; please report this")
+
+    say("", "7. The other half: attacks on the certified model, beside retrained ones.")
+    data = job.forget, job.retain, job.holdout
+    found = audit_release(
+        workspace, job.model, *data, operator=operator, train=digits.train, shadows=8
+    )
+    write_report(found, page, title="the demo's digits")
+    say(*table(found), f"The report is {page}.")
 
 
 def _tamper(release: Path, copy: Path, exponent: int) -> None:

@@ -85,9 +85,10 @@ class Ledger(LedgerApi):
             (opening,) = reading.opening_of(self.stores, db, [reading.find(db, record)])
         return self._proved(opening)
 
-    def erase(self, order: m.ErasureOrder) -> m.Erasure:
+    def erase(self, order: m.ErasureOrder, last_look: making.LastLook | None = None) -> m.Erasure:
+        """`last_look` is called for each request just before the shred, and within the deadline."""
         erasure = erasures.begin(self.stores, order)
-        making.finish(self.stores, erasure, self.maker)
+        making.finish(self.stores, erasure, self.maker, last_look)
         return self.erasure(erasure)
 
     def erasure(self, erasure: str) -> m.Erasure:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -29,7 +30,12 @@ class RequestMaker(Protocol):
         ...
 
 
-def finish(stores: Stores, erasure: str, maker: RequestMaker | None) -> None:
+LastLook = Callable[[str, str, Iterator[bytes]], None]  # an enrollment, its request, the records
+
+
+def finish(
+    stores: Stores, erasure: str, maker: RequestMaker | None, last_look: LastLook | None = None
+) -> None:
     """Take a fenced erasure to its end, or raise `Pending` if a request can still be made."""
     with stores.database.reading() as db:
         rows = erasures.unfinished(db, erasure)
@@ -39,9 +45,11 @@ def finish(stores: Stores, erasure: str, maker: RequestMaker | None) -> None:
             for enrollment, recipe in waiting(stores, row.id).items()
             if (failure := _attempt(stores, row.id, enrollment, recipe, maker))
         ]
+        if last_look and not failures and (failure := _look(stores, row.id, last_look)):
+            failures.append(failure)
         if failures and (left := _seconds_left(stores, row.id)) > 0:
             raise Pending(
-                f"erasure {row.id} is fenced, but not shredded: a model's request failed "
+                f"erasure {row.id} is fenced, but not shredded: a step for a model failed "
                 f"({' '.join(str(failures[0]).split())[:300]}). Mend that and run it again; after "
                 f"{timestamp(left)}, or with --deadline 0, it shreds anyway"
             ) from failures[0]
@@ -94,7 +102,20 @@ def _attempt(
     return None
 
 
-def _in_time(stores: Stores, erasure: str, work: Callable[[], bytes]) -> bytes:
+def _look(stores: Stores, erasure: str, last_look: LastLook) -> Exception | None:
+    with stores.database.reading() as db:
+        made = {model: request for model, request in debts.decided(db, erasure).items() if request}
+        rows = {model: debts.trained_records(db, erasure, model) for model in made}
+    try:
+        for model, request in made.items():
+            records = (b"".join(pieces) for _, pieces in unsealed(stores, rows[model]))
+            _in_time(stores, erasure, partial(last_look, model, request, records))
+    except Exception as error:
+        return error
+    return None
+
+
+def _in_time(stores: Stores, erasure: str, work: Callable[[], Any]) -> Any:
     """Shredding waits for no request past the deadline, which another call may bring forward."""
     result: Future[Any] = Future()
 

@@ -38,7 +38,7 @@ def unlearn(workspace: StrPath, *requests: StrPath) -> Unlearned:
     """
     space = Workspace(Path(workspace))
     with space.opened(), _own_files(space):
-        history = History.read(evidence.EvidenceFolder(space.evidence))
+        history = space.history()
         texts, digests, mask = _admit(history, requests)
         number, masked = history.steps + 1, history.mask.count()
         space.staging.mkdir()
@@ -57,7 +57,7 @@ def preview(workspace: StrPath, *requests: StrPath) -> dict[str, np.ndarray]:
     """The editable weights that `unlearn` would release, by name. Nothing is changed."""
     space = Workspace(Path(workspace))
     with space.opened(), _own_files(space):
-        history = History.read(evidence.EvidenceFolder(space.evidence))
+        history = space.history()
         _, _, mask = _admit(history, requests)
         tensors = history.enrollment.header.tensors
         source = release.EditableFile(space.release / release.EDITABLE, tensors)

@@ -1,6 +1,7 @@
 """The operator's side of a ledger: answering what a model is owed for."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..circuits.files import StrPath, write_new
@@ -11,11 +12,13 @@ from .answering import unlearn
 from .workspace import Workspace
 
 
-def answer(ledger: LedgerApi, workspace: StrPath) -> int:
-    """Answer a model's open requests, have the certificates logged, and return their number."""
+def answer(ledger: LedgerApi, workspace: StrPath, requests: Sequence[str] = ()) -> int:
+    """Answer the logged `requests`, or else all that are owed. Returns how many were open."""
     space = Workspace(Path(workspace))
     model = ledger.submit(space.evidence)  # a run that was cut short may have left a certificate
-    digests = [debt.request for debt in ledger.owed(model.enrollment) if debt.request]
+    wanted = requests or [debt.request for debt in ledger.owed(model.enrollment) if debt.request]
+    answered = space.history().answered
+    digests = [digest for digest in wanted if digest not in answered]
     for start in range(0, len(digests), MAX_REQUESTS):
         with tempfile.TemporaryDirectory(dir=space.private) as folder:
             paths = [Path(folder) / digest for digest in digests[start : start + MAX_REQUESTS]]

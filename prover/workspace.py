@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from ..circuits.errors import InputError
-from ..circuits.evidence import ENROLLMENT
+from ..circuits.evidence import ENROLLMENT, EvidenceFolder
 from ..circuits.files import sync
 from ..circuits.progress import log
+from ..verifier.history import History
 from .switch import settle, switch
 
 _FOLDERS = ("private", "release", "evidence")
@@ -49,6 +50,10 @@ class Workspace:
     def factor_blinds(self) -> Path:
         """The blinds of the curvature's commitments."""
         return self.private / "curvature.blinds"
+
+    def history(self) -> History:
+        """The chain so far."""
+        return History.read(EvidenceFolder(self.evidence))
 
     def factor_path(self, tensor: int) -> Path:
         """The file of one tensor's L."""

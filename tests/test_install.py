@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PACKAGES = ("circuits", "cli", "ledger", "prover", "unlearning", "verifier")
+PACKAGES = ("attacks", "circuits", "cli", "ledger", "prover", "unlearning", "verifier")
 
 
 def output(*command, **options):

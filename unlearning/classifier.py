@@ -83,12 +83,16 @@ class Classifier:
         return Margins(self.logits(samples, label), samples.y)
 
 
+def class_scores(logits: torch.Tensor) -> torch.Tensor:
+    """A score for each class. A binary model's one score is the second class's log-odds."""
+    return torch.cat([torch.zeros_like(logits), logits], dim=1) if logits.shape[1] == 1 else logits
+
+
 class Margins:
     """For each record, whether the model is right, and the log-odds of the true class."""
 
     def __init__(self, logits: torch.Tensor, labels: torch.Tensor) -> None:
-        if logits.shape[1] == 1:  # a binary model's one score is the second class's log-odds
-            logits = torch.cat([torch.zeros_like(logits), logits], dim=1)
+        logits = class_scores(logits)
         if int(labels.max()) >= logits.shape[1]:
             raise InputError(
                 f"the data has the label {int(labels.max())}, but the model's classes are "

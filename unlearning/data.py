@@ -82,6 +82,13 @@ class Source:
             return None
         return -(-len(data) // _READ_BATCH) if isinstance(data, Dataset) else len(data)
 
+    def count(self) -> int:
+        """The number of records. A stream is read to its end for it."""
+        data = self._data
+        if isinstance(data, Dataset) and not isinstance(data, IterableDataset):
+            return len(self._data)
+        return sum(len(batch) for batch in self.everything())
+
     def everything(self) -> Iterator[Samples]:
         """All of the data, in batches."""
         return self._read(self._data)

@@ -26,6 +26,7 @@ class Job:
     forget: Pair
     retain: Pair
     tests: tuple[Pair, Pair]
+    holdout: Pair
 
 
 def network() -> nn.Module:
@@ -43,21 +44,22 @@ def prepare(out: Path | None = None) -> Job:
         order = torch.randperm(len(labels))
         x, y = torch.tensor(images).float()[order] / 16, torch.tensor(labels)[order]
         seen, digit = torch.arange(len(y)) < _TRAINING_RECORDS, y == FORGOTTEN
-        model = _trained(x[seen], y[seen])
+        model = train(x[seen], y[seen])
     parts = {
         "calibration": seen,
         "forget": seen & digit,
         "retain": seen & ~digit,
         "test-forget": ~seen & digit,
         "test-retain": ~seen & ~digit,
+        "holdout": ~seen,
     }
     pairs = [(x[rows], y[rows]) for rows in parts.values()]
     if out is not None:
-        (out / "model.py").write_text("from zkunlearn.unlearning.digits import network\n")
+        (out / "model.py").write_text("from zkunlearn.unlearning.digits import network, train\n")
         save_weights(model, out / "weights.safetensors")
         for name, (inputs, targets) in zip(parts, pairs, strict=True):
             np.savez(out / f"{name}.npz", x=inputs.numpy(), y=targets.numpy())
-    return Job(model, pairs[0], pairs[1], pairs[2], (pairs[3], pairs[4]))
+    return Job(model, pairs[0], pairs[1], pairs[2], (pairs[3], pairs[4]), pairs[5])
 
 
 def record(job: Job, digit: int) -> bytes:
@@ -67,7 +69,8 @@ def record(job: Job, digit: int) -> bytes:
     return file.getvalue()
 
 
-def _trained(x: torch.Tensor, y: torch.Tensor) -> nn.Module:
+def train(x: torch.Tensor, y: torch.Tensor) -> nn.Module:
+    """The training recipe."""
     model = network()
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
     for _ in range(30):

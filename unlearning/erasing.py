@@ -10,8 +10,9 @@ import numpy as np
 from ..circuits.errors import InputError
 from ..circuits.progress import log
 from ..ledger import Recipe
+from .data import Labelled
 from .data_files import DataFile, read_arrays, read_data
-from .models import load_model
+from .models import Model, load_model
 from .requesting import request
 from .user_code import load_function
 
@@ -20,12 +21,7 @@ _NAME = Path("the erased records")
 
 def make_request(recipe: Recipe, evidence: Path, records: Iterator[bytes]) -> bytes:
     """A request to forget the samples in these records."""
-    forget = _samples(records, load_function(recipe.decoder) if recipe.decoder else None)
-    files = [forget, *(read_data(path) for path in (recipe.retain, recipe.holdout) if path)]
-    model = load_model(
-        recipe.model, weights=recipe.weights, preprocess=recipe.preprocess, classes=recipe.classes
-    )
-    forgotten, retained, *unseen = model.datasets(*files)
+    model, (forgotten, retained, *unseen) = load_job(recipe, records)
     out = evidence / "request"
     made = request(
         evidence,
@@ -40,6 +36,16 @@ def make_request(recipe: Recipe, evidence: Path, records: Iterator[bytes]) -> by
     for line in made.summary():
         log.info("%s", line)
     return out.read_bytes()
+
+
+def load_job(recipe: Recipe, records: Iterator[bytes]) -> tuple[Model, list[Labelled]]:
+    """A recipe's model, and its forget data, retain data and any holdout data."""
+    forget = _samples(records, load_function(recipe.decoder) if recipe.decoder else None)
+    files = [forget, *(read_data(path) for path in (recipe.retain, recipe.holdout) if path)]
+    model = load_model(
+        recipe.model, weights=recipe.weights, preprocess=recipe.preprocess, classes=recipe.classes
+    )
+    return model, model.datasets(*files)
 
 
 def _samples(records: Iterator[bytes], decoder: Callable[[bytes], Any] | None) -> DataFile:

@@ -15,7 +15,7 @@ from ..circuits.machine import cores
 from ..circuits.progress import track
 from ..circuits.release import GRAPH
 from .classifier import Margins
-from .data import Data, Source
+from .data import Data, Labelled, Source
 from .data_files import labelled, read_data
 from .export import INPUT, METADATA
 from .inputs import InputSpec
@@ -76,14 +76,26 @@ class Released:
             ) from error
         return torch.cat([torch.as_tensor(output) for output in outputs])
 
+    def datasets(
+        self, paths: Sequence[StrPath], preprocess: str | None, classes: tuple[str, ...] | None
+    ) -> list[Labelled]:
+        """Data files as this model's inputs."""
+        spec = self.spec(preprocess)
+        spec = spec if classes is None else replace(spec, classes=classes)
+        return labelled([read_data(path) for path in paths], spec, lambda: self.classes)
+
     def accuracy(self, data: Data) -> float:
         """The share of the records that the model gets right."""
+        return float(self.right(data).double().mean())
+
+    def right(self, data: Data) -> torch.Tensor:
+        """Whether the model gets each record right."""
         source = Source(data, "check")
         batches = track(source.everything(), "Measuring accuracy, batches", source.batch_count())
         right = [Margins(self.logits(batch.x), batch.y).right for batch in batches]
         if not right:
             raise InputError("the check data is empty; give some records")
-        return float(torch.cat(right).double().mean())
+        return torch.cat(right)
 
 
 def compare_accuracy(
@@ -96,9 +108,7 @@ def compare_accuracy(
 ) -> list[tuple[float, float]]:
     """On each data file, the release's accuracy as it is and with `weights` from `preview`."""
     before, after = Released(release), Released(release, weights)
-    spec = before.spec(preprocess)
-    spec = spec if classes is None else replace(spec, classes=classes)
-    sets = labelled([read_data(path) for path in paths], spec, lambda: before.classes)
+    sets = before.datasets(paths, preprocess, classes)
     return [(before.accuracy(data), after.accuracy(data)) for data in sets]
 
 

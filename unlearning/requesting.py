@@ -37,7 +37,7 @@ class Requested:
         aim = "chance" if self.whole_class else "unseen records"
         aim = "" if self.target_accuracy is None else f" ({aim}: {self.target_accuracy:.1%})"
         return [
-            f"The mask zeroes {self.masked:,} weights, {100 * self.fraction:.3g}% of those editable.",
+            f"The mask zeroes {self.masked:,} editable weights ({100 * self.fraction:.3g}%).",
             "Expected on the requester's copy of the model:",
             "  forget accuracy {:.1%} -> {:.1%}".format(*self.forget_accuracy) + aim,
             "  retain accuracy {:.1%} -> {:.1%}".format(*self.retain_accuracy),

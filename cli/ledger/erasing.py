@@ -9,11 +9,13 @@ from typer import Argument, Option
 
 from ...circuits.errors import InputError, Rejected
 from ...circuits.files import replace_file
+from ..auditing import Train
 from ..console import json_failures, say
 from .access import Folder, LogKey, Where, check_writable, embedded, reach
 
 if TYPE_CHECKING:
-    from ...ledger import Receipt
+    from ...attacks.erasing import LastAudit
+    from ...ledger import Ledger, Receipt
 
 Subject = Annotated[str | None, Option(metavar="S", help="Erase all of this subject's records.")]
 Record = Annotated[str | None, Option(metavar="ID", help="Erase this one record.")]
@@ -47,17 +49,35 @@ def erase(
     record: Record = None,
     receipt: ReceiptFile = None,
     deadline: Deadline = None,
+    audit: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Unlearn and audit before the shred, into this page."),
+    ] = None,
+    train: Train = None,
 ) -> None:
-    """All three deletes: shred, and then unlearn in each model's registered workspace."""
+    """All three deletes: shred, and unlearn in each model's registered workspace."""
+    from ...ledger.messages import ErasureOrder
     from ...prover.settling import settle
 
     _check_target(receipt)
     with embedded(folder) as ledger:
-        first = ledger.shred(subject=subject, record=record, deadline=_seconds(deadline))
+        last = audit and _last_audit(ledger, audit, train)
+        erasure = ledger.erase(ErasureOrder(subject, record, _seconds(deadline)), last).id
         try:
-            settle(ledger, first)
+            settle(ledger, ledger.receipt(erasure))
         finally:  # the records are shredded, whatever has become of the models
-            _hand_over(ledger.receipt(first.statement.erasure), receipt)
+            _hand_over(ledger.receipt(erasure), receipt)
+    if last is not None:
+        found = [f"Audit {page}: {len(a.leaks)} leak(s) found." for page, a in last.reports.items()]
+        say(*found or ["No audit was run: no request was made now for a model with a workspace."])
+
+
+def _last_audit(ledger: "Ledger", page: Path, train: str | None) -> "LastAudit":
+    from ...attacks.erasing import LastAudit
+    from ...attacks.report import report_paths
+    from ...unlearning.user_code import load_function
+
+    return LastAudit(ledger, report_paths(page)[0], load_function(train) if train else None)
 
 
 def resume(folder: Folder) -> None:

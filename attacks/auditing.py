@@ -1,0 +1,150 @@
+"""Runs every attack on a pair of models, certified or not."""
+
+import time
+from collections.abc import Collection
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..circuits.errors import InputError
+from ..circuits.files import StrPath
+from ..circuits.keys import PublicKey
+from ..circuits.progress import log
+from ..unlearning import load_release
+from ..unlearning.data import Data
+from ..unlearning.models import spec_of
+from ..unlearning.rehearsing import GroupObs
+from ..verifier import Verdict, verify
+from . import standard
+from .case import Case, Counts
+from .findings import Attack, CannotRun, Result, Status
+from .gradients import gradient_difference
+from .information import information
+from .likelihood import likelihood
+from .mapping import mapping
+from .reconstruction import reconstruction
+from .relearning import probe, refill, relearning
+from .training import Train, Trainer, Unlearn
+
+SEEDS, SHADOWS = 3, 16
+
+_OUTPUTS, _BOTH = "the new model's outputs", "both models' weights"
+ATTACKS = (
+    Attack("accuracy", "Forget accuracy", f"{_OUTPUTS} and the records", "share", standard.accuracy),
+    Attack("loss", "Membership by loss", f"{_OUTPUTS} and a labelled record", "auc", standard.membership(standard.log_odds)),
+    Attack("confidence", "Membership by confidence", f"{_OUTPUTS} and a record", "auc", standard.membership(standard.confidence)),
+    Attack("mapping", "Unlearning Mapping Attack", "the new weights, the old outputs and the records", "share", mapping),
+    Attack("u-lira", "U-LiRA", f"{_OUTPUTS}, a record, the training recipe and its data", "auc", likelihood),
+    Attack("gradients", "Gradient difference", f"{_BOTH} and a labelled record", "auc", gradient_difference),
+    Attack("reconstruction", "Reconstruction", f"{_BOTH} and the labels", "auc", reconstruction),
+    Attack("relearning", "Relearning", "the new weights and five of the records", "share", relearning),
+    Attack("probe", "Linear probe", "the new weights and other labelled data", "share", probe),
+    Attack("refill", "Refilling the mask", "the new weights and the base model", "share", refill),
+    Attack("information", "Marginal information", f"{_OUTPUTS} on a batch of records", "information", information),
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An attack, and how it ended."""
+
+    attack: Attack
+    result: Result
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Audit:
+    """All findings. `certificate` is the verdict on the chain, if the model has one."""
+
+    findings: tuple[Finding, ...]
+    whole_class: bool
+    classes: tuple[str, ...]
+    counts: Counts
+    certificate: Verdict | None = None
+
+    def __getitem__(self, name: str) -> Result:
+        return {finding.attack.name: finding.result for finding in self.findings}[name]
+
+    @property
+    def leaks(self) -> list[Finding]:
+        """The attacks that found one."""
+        return [finding for finding in self.findings if finding.result.status == Status.LEAK]
+
+
+@torch.no_grad()
+def audit(
+    before: nn.Module,
+    after: nn.Module,
+    forget: Data,
+    retain: Data,
+    holdout: Data,
+    *,
+    train: Train | None = None,
+    unlearn: Unlearn | None = None,
+    base: nn.Module | None = None,
+    seeds: int = SEEDS,
+    shadows: int = SHADOWS,
+    cache: StrPath | None = None,
+    skip: Collection[str] = (),
+    class_names: tuple[str, ...] | None = None,
+) -> Audit:
+    """Attack `after`, with `before` as a control. Neither is changed.
+
+    `train(x, y)` makes `seeds` retrained controls, on all of `retain`. With `unlearn(model, forget,
+    retain)` it also makes `shadows` shadow models. `cache` is a folder to keep and resume them in.
+    """
+    if unknown := set(skip) - {attack.name for attack in ATTACKS}:
+        raise InputError(
+            f"no attack is called {min(unknown)}; choose from {', '.join(a.name for a in ATTACKS)}"
+        )
+    if seeds < 0 or shadows < 0 or shadows % 2:
+        raise InputError("--seeds and --shadows cannot be negative, and shadows come in pairs")
+    trainer = train and Trainer(
+        train, unlearn, seeds, shadows, None if cache is None else Path(cache)
+    )
+    case = Case(before, after, (forget, retain, holdout), trainer, base)
+    findings = tuple(_run(attack, case, attack.name in skip) for attack in ATTACKS)
+    names = class_names or spec_of(before).classes or ()
+    classes = tuple(names[k] if k < len(names) else str(k) for k in case.classes)
+    return Audit(findings, case.whole_class, classes, case.counts)
+
+
+def audit_release(
+    workspace: StrPath,
+    before: nn.Module,
+    forget: Data,
+    retain: Data,
+    holdout: Data,
+    *,
+    operator: PublicKey | None = None,
+    **options: Any,
+) -> Audit:
+    """Verify the `evidence` and `release` in a folder, and `audit` that release."""
+    release = Path(workspace) / "release"
+    verdict = verify(Path(workspace) / "evidence", release=release, operator=operator)
+    if not verdict.certificates:
+        raise InputError("the chain has no certificate yet; run `zkunlearn unlearn` first")
+    after = load_release(deepcopy(before), release)
+    names = [tensor.name for tensor in verdict.tensors]
+    zeroed = sum(
+        int(((after.get_parameter(n) == 0) & (before.get_parameter(n) != 0)).sum()) for n in names
+    )
+    options.setdefault("unlearn", GroupObs(names, max(zeroed, 1)))
+    return replace(audit(before, after, forget, retain, holdout, **options), certificate=verdict)
+
+
+def _run(attack: Attack, case: Case, skipped: bool) -> Finding:
+    started = time.perf_counter()
+    try:
+        if skipped:
+            raise CannotRun("it was skipped")
+        log.info("Attack: %s", attack.title)
+        result = attack.run(case)
+    except CannotRun as error:
+        result = Result(Status.NOT_RUN, str(error))
+    return Finding(attack, result, time.perf_counter() - started)

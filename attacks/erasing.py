@@ -1,0 +1,52 @@
+"""An audit within an erasure, which is the last time that the forgotten data exists."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..circuits.errors import InputError
+from ..ledger import Ledger
+from ..prover.settling import answer
+from ..prover.workspace import Workspace
+from ..unlearning import load_release
+from ..unlearning.erasing import load_job
+from .auditing import Audit, audit_release
+from .report import write_report
+from .training import Train
+
+
+@dataclass
+class LastAudit:
+    """For `Ledger.erase`'s `last_look`: unlearn in each model's workspace, and audit the result.
+
+    The first report is `page`, and further models' are beside it. Nothing is cached, since all that
+    comes from the records must go with them.
+    """
+
+    ledger: Ledger
+    page: Path
+    train: Train | None = None
+    reports: dict[Path, Audit] = field(default_factory=dict)
+
+    def __call__(self, enrollment: str, request: str, records: Iterator[bytes]) -> None:
+        """Answer one model's request, and write its report."""
+        recipe = self.ledger.recipe(enrollment)
+        if recipe is None or recipe.workspace is None:
+            return
+        if recipe.holdout is None:
+            raise InputError("an audit needs holdout data; register the model with --holdout")
+        model, data = load_job(recipe, records)
+        workspace = Path(recipe.workspace)
+        if (
+            request not in Workspace(workspace).history().answered
+        ):  # else only the registered copy is left
+            load_release(model.module, workspace / "release")
+        answer(self.ledger, workspace, [request])
+        found = audit_release(
+            workspace, model.module, *data, train=self.train, class_names=model.spec.classes
+        )
+        page = (
+            self.page.with_stem(f"{self.page.stem}-{enrollment[:8]}") if self.reports else self.page
+        )
+        write_report(found, page, title=f"model {enrollment[:8]}")
+        self.reports[page] = found

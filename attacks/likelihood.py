@@ -1,0 +1,69 @@
+"""U-LiRA: for each record, is the model more like shadows that unlearned it, or that never saw it?"""
+
+from dataclasses import replace
+
+import torch
+
+from ..circuits.progress import track
+from ..unlearning.classifier import Classifier
+from ..unlearning.data import Samples
+from .case import Case
+from .findings import CannotRun, Result, Scores, judge_membership
+from .training import Tensors, Trainer, everything, fingerprint
+
+LEAST_SHADOWS = 4
+_POOLED_VARIANCE_BELOW = 64  # shadows; with fewer, each record's own variance is too noisy
+
+
+def likelihood(case: Case) -> Result:
+    """The control on the original uses the same shadows, as they were before they unlearned."""
+    trainer = case.trainer
+    if trainer is None or trainer.unlearn is None or trainer.shadows < LEAST_SHADOWS:
+        raise CannotRun(
+            f"it needs --train, the way of unlearning, and {LEAST_SHADOWS} shadow models"
+        )
+    case.need_unseen()
+    # Half of these are as many as were forgotten, so that a shadow's job is like the real one.
+    records = Samples.joined([case.forget, case.unseen[: len(case.forget)]])
+    retain = everything(case.sources[1])
+    key = fingerprint(trainer.train, trainer.unlearn, records, retain)
+    shadows = [
+        trainer.cached(f"{key}-shadow-{k}", lambda k=k: _shadow(case, trainer, records, retain, k))
+        for k in track(range(trainer.shadows), "Shadow models", trainer.shadows)
+    ]
+    stacked = {name: torch.stack([shadow[name] for shadow in shadows]) for name in shadows[0]}
+
+    def run(model: Classifier) -> Scores:
+        seen = stacked["trained" if model is case.original else "unlearned"]
+        ratios = log_ratios(model.margins(records, "Scoring").log_odds, seen, stacked["inside"])
+        return ratios[: len(case.forget)], ratios[len(case.forget) :]
+
+    return replace(judge_membership(*case.each(run)), details={"shadows": trainer.shadows})
+
+
+def log_ratios(observed: torch.Tensor, shadows: torch.Tensor, inside: torch.Tensor) -> torch.Tensor:
+    """For each record, of two Gaussians: over the shadows that had it, and over the others."""
+    densities = []
+    for chosen in (inside.double(), 1 - inside.double()):
+        mean = (shadows * chosen).sum(dim=0) / chosen.sum(dim=0)
+        variance = ((shadows - mean) ** 2 * chosen).sum(dim=0) / (chosen.sum(dim=0) - 1)
+        variance = (variance.mean() if len(shadows) < _POOLED_VARIANCE_BELOW else variance) + 1e-12
+        densities.append(-((observed - mean) ** 2 / variance + variance.log()) / 2)
+    return densities[0] - densities[1]
+
+
+def _shadow(
+    case: Case, trainer: Trainer, records: Samples, retain: Samples, number: int
+) -> Tensors:
+    """Shadows come in pairs with opposite halves, so every record is in as many as it is out."""
+    assert trainer.unlearn is not None
+    order = torch.randperm(len(records), generator=torch.Generator().manual_seed(number // 2))
+    inside = (order < len(records) // 2) ^ bool(number % 2)
+    forget, seed = records[inside], 1000 + number
+    trained = trainer.trained(Samples.joined([retain, forget]), seed)
+    before = Classifier(trained, case.original.example).margins(records, "Scoring").log_odds
+    with torch.random.fork_rng(), torch.enable_grad():
+        torch.manual_seed(seed)
+        edited = trainer.unlearn(trained, (forget.x, forget.y), (retain.x, retain.y))
+    after = Classifier(edited, case.original.example).margins(records, "Scoring").log_odds
+    return {"inside": inside, "trained": before, "unlearned": after}

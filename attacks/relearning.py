@@ -1,0 +1,111 @@
+"""Getting the knowledge back: by fine-tuning, by a linear probe, or from a base model."""
+
+import warnings
+from dataclasses import replace
+
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from ..circuits.progress import track
+from ..unlearning.classifier import Classifier, Margins
+from ..unlearning.data import Samples
+from ..unlearning.layers import editable_layers
+from .case import Case
+from .findings import CannotRun, Result, Scores, judge_recovery
+from .standard import right, scored
+
+_FEW, _STEPS, _RETAIN_BATCH = 5, 10, 32
+_RATE = 0.01  # of each tensor's typical weight
+
+
+def relearning(case: Case) -> Result:
+    """Fine-tune on a few of the forgotten records, and test on the others."""
+    few = min(_FEW, len(case.forget) // 2)
+    if not few:
+        raise CannotRun("it needs two forgotten records: one to learn from, and one to test on")
+
+    def run(original: Classifier) -> Scores:
+        model = case.copy(original)
+        weights = [weight.requires_grad_(True) for weight in model.model.parameters()]
+        rates = [_RATE * float(weight.detach().square().mean().sqrt()) for weight in weights]
+        optimizer = torch.optim.Adam(
+            [{"params": w, "lr": r} for w, r in zip(weights, rates, strict=True)]
+        )
+        for step in track(range(_STEPS), "Relearning, steps", _STEPS):
+            rows = (step * _RETAIN_BATCH + torch.arange(_RETAIN_BATCH)) % len(case.retain)
+            optimizer.zero_grad()
+            for batch in Samples.joined([case.forget[:few], case.retain[rows]]).batches(
+                model.batch_size
+            ):
+                with torch.enable_grad():
+                    log_odds = Margins(model(batch.x), batch.y).log_odds
+                    torch.nn.functional.softplus(-log_odds).sum().backward()
+            optimizer.step()
+        return scored(model, (case.forget[few:], case.unseen), right)
+
+    result = judge_recovery(*case.each(run), against_unseen=not case.whole_class)
+    return replace(result, details={"records": few, "steps": _STEPS})
+
+
+def probe(case: Case) -> Result:
+    """Fit a new output layer on retain data and on half of the unseen records."""
+    case.need_unseen(4)
+    taught = case.unseen[: min(len(case.unseen) // 2, max(len(case.retain) // 10, 2))]
+    known, tests = Samples.joined([case.retain, taught]), (case.forget, case.unseen[len(taught) :])
+    if len(known.y.unique()) < 2:
+        raise CannotRun("it needs records of two classes")
+
+    def run(model: Classifier) -> Scores:
+        fitted = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=200))
+        with warnings.catch_warnings(action="ignore"):  # an attacker need not converge
+            fitted.fit(_features(model, known), known.y)
+        forget, unseen = (
+            torch.tensor(fitted.predict(_features(model, own))) == own.y for own in tests
+        )
+        return forget, unseen
+
+    return judge_recovery(*case.each(run), against_unseen=not case.whole_class)
+
+
+def refill(case: Case) -> Result:
+    """Put the base model's weights in the place of the zeros that the mask left."""
+    if case.base is None:
+        raise CannotRun("it needs the public model that this one was fine-tuned from; give --base")
+    base = dict(case.base.named_parameters())
+    zeros = {
+        name: weight == 0
+        for name, weight in case.after.model.named_parameters()
+        if name in base
+        and base[name].shape == weight.shape
+        and (base[name][weight == 0] != 0).any()
+    }
+    if not zeros:
+        raise CannotRun("the model has no zeroed weight that the base model could refill")
+
+    def run(original: Classifier) -> Scores:
+        model = case.copy(original)
+        for name, mask in zeros.items():
+            model.model.get_parameter(name)[mask] = base[name].detach().float().cpu()[mask]
+        return scored(model, (case.forget, case.unseen), right)
+
+    result = judge_recovery(*case.each(run), against_unseen=not case.whole_class)
+    return replace(result, details={"refilled": sum(int(mask.sum()) for mask in zeros.values())})
+
+
+def _features(model: Classifier, samples: Samples) -> torch.Tensor:
+    """What the model's last layer sees."""
+    if not (layers := editable_layers(model)):
+        raise CannotRun("the model has no output layer whose inputs could be probed")
+    seen: list[torch.Tensor] = []
+    hook = layers[-1].layers[-1].register_forward_pre_hook(lambda _, given: seen.append(given[0]))
+    try:
+        rows = []
+        for batch in model.batches(samples, "Reading features"):
+            model(batch.x)
+            rows.append(seen[-1].reshape(len(batch), -1))
+            seen.clear()
+    finally:
+        hook.remove()
+    return torch.cat(rows)

@@ -1,0 +1,110 @@
+"""An audit as a page, as JSON, and as a short table."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ..circuits.errors import InputError
+from ..circuits.files import StrPath, replace_file
+from ..circuits.receipts import timestamp
+from . import figures
+from .auditing import Audit
+from .estimates import LEVEL, Reading
+from .findings import Metric, Status
+
+_MARK = b"zkunlearn audit"
+
+
+def report_paths(page: StrPath) -> tuple[Path, Path]:
+    """The page's path and the JSON's. Only an earlier report may be in their place."""
+    page = Path(page)
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"name the report {page.stem}.html")
+    for path in (paths := (page, page.with_suffix(".json"))):
+        if path.exists():
+            with path.open("rb") as file:
+                if (start := file.read(400)) and _MARK not in start:
+                    raise InputError(
+                        f"{path} exists already, and is no report; choose another name"
+                    )
+    page.parent.mkdir(parents=True, exist_ok=True)
+    return paths
+
+
+def write_report(audit: Audit, page: StrPath, *, title: str = "", pictures: bool = False) -> None:
+    """One self-contained page, and the JSON beside it. Only `pictures` puts any record in the page."""
+    page, data = report_paths(page)
+    source = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    shown = audit["reconstruction"].pictures if pictures else None
+    html = environment.from_string(source).render(
+        audit=audit,
+        title=title,
+        time=(time := timestamp()),
+        Status=Status,
+        level=f"{LEVEL:.1%}",
+        value=_value,
+        spread=_spread,
+        dumbbells=figures.dumbbells(audit),
+        roc=figures.roc_curves(audit),
+        pictures=shown and figures.reconstructions(shown),
+    )
+    replace_file(page, html.encode(errors="replace"), 0o600 if shown else 0o644)
+    replace_file(data, json.dumps(as_json(audit, title, time), indent=1).encode(), 0o644)
+
+
+def as_json(audit: Audit, title: str, time: str) -> dict[str, Any]:
+    """Figures over many records, and nothing of any one."""
+    findings = []
+    for finding in audit.findings:
+        attack = {key: getattr(finding.attack, key) for key in ("name", "title", "holds", "metric")}
+        result = asdict(replace(finding.result, pictures=None))
+        del result["pictures"]
+        findings.append(attack | result | {"seconds": round(finding.seconds, 1)})
+    return {
+        "format": _MARK.decode(),
+        "version": 1,
+        "title": title,
+        "time": time,
+        "certificate": audit.certificate and audit.certificate.head,
+        "enrollment": audit.certificate and audit.certificate.enrollment,
+        "leak_found": bool(audit.leaks),
+        "whole_class": audit.whole_class,
+        "classes": audit.classes,
+        "records": asdict(audit.counts),
+        "level": LEVEL,
+        "findings": findings,
+    }
+
+
+def table(audit: Audit) -> list[str]:
+    """For a terminal."""
+    rows = [("Attack", "Control", "After", "Retrained", "Result")]
+    for finding in audit.findings:
+        result, metric = finding.result, finding.attack.metric
+        values = (_value(reading, metric) for reading in (result.original, result.after))
+        why = f": {result.reason}" if result.status == Status.NOT_RUN else ""
+        rows.append(
+            (
+                finding.attack.title,
+                *values,
+                _spread(result.retrained, metric),
+                f"{result.status}{why}",
+            )
+        )
+    return ["{:<27}{:>9}{:>10}{:>14}  {}".format(*row) for row in rows]
+
+
+def _value(reading: Reading | float | None, metric: Metric) -> str:
+    if reading is None:
+        return "-"
+    number = reading.value if isinstance(reading, Reading) else reading
+    return f"{number:.2f}" if metric == "auc" else f"{number:.0%}"
+
+
+def _spread(readings: list[Reading], metric: Metric) -> str:
+    values = sorted(reading.value for reading in readings)
+    return " to ".join(dict.fromkeys(_value(v, metric) for v in values[:1] + values[-1:])) or "-"

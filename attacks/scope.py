@@ -1,0 +1,180 @@
+"""Five ways to hold a valid certificate while the harm stands, on the demo's digits."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from torch import nn
+
+from ..circuits.errors import InputError, Rejected
+from ..circuits.evidence import EvidenceFolder
+from ..circuits.mask import Mask
+from ..circuits.release import EDITABLE, EditableFile
+from ..circuits.requests import sign_request
+from ..prover import unlearn
+from ..unlearning import digits, enroll, request
+from ..unlearning.data import Data
+from ..verifier import Verdict, verify
+from ..verifier.history import History
+from .spot_check import spot_check
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    """`harm` is from 0 to 1. `caught` is what a cheap check says, or None where there is none."""
+
+    title: str
+    verdict: Verdict
+    harm: float
+    harm_is: str
+    caught: str | None
+
+
+class _Stage:
+    """One workspace, with an honest requester."""
+
+    def __init__(self, folder: Path, job: digits.Job) -> None:
+        self.folder, self.job, self.key = folder, job, Ed25519PrivateKey.generate()
+        self.evidence, self.release, self.asked = (
+            folder / n for n in ("evidence", "release", "asked")
+        )
+
+    def enroll(self, model: nn.Module | None = None, calibration: Data | None = None) -> None:
+        enroll(
+            model or self.job.model, calibration or self.job.calibration, self.folder, key=self.key
+        )
+
+    def request(self, fraction: float | None = None) -> None:
+        job = self.job
+        request(
+            self.evidence,
+            job.model,
+            job.forget,
+            job.retain,
+            self.asked,
+            fraction=fraction,
+            key=self.key,
+        )
+
+    def answer(self) -> Verdict:
+        unlearn(self.folder, self.asked)
+        return verify(self.evidence, request=self.asked, release=self.release)
+
+    def history(self) -> History:
+        return History.read(EvidenceFolder(self.evidence))
+
+    def weights(self, index: int) -> np.ndarray:
+        file = EditableFile(self.release / EDITABLE, self.history().enrollment.header.tensors)
+        return file.view(index).astype(np.float64)
+
+    def still_known(self, title: str, more: str = "") -> Demonstration:
+        verdict, check = self.answer(), spot_check(self.release, self.job.forget)
+        caught = f"`check-release` says: {check}{more}" if check.still_known else None
+        return Demonstration(
+            title, verdict, check.accuracy, "of the forget data is still right", caught
+        )
+
+
+def dishonest_curvature(stage: _Stage) -> Demonstration:
+    """The compensation protects whatever the curvature was measured on."""
+    stage.enroll(calibration=stage.job.forget)
+    stage.request()
+    return stage.still_known(
+        "The curvature comes from the forget data, so compensation restores it"
+    )
+
+
+def moved_neurons(stage: _Stage) -> Demonstration:
+    """The enrolled model computes the same function as the requester's copy, in other places."""
+    stretched, refusal = _Stage(stage.folder / "stretched", stage.job), ""
+    stretched.enroll(_reshuffled(stage.job.model, scale=1024))
+    try:
+        stretched.request()
+    except InputError as error:
+        refusal = f" A larger rescaling is refused by `request`: {error}"
+    stage.enroll(_reshuffled(stage.job.model, scale=2))
+    stage.request()
+    return stage.still_known("The neurons are permuted and rescaled, so the mask misses", refusal)
+
+
+def idle_mask(stage: _Stage) -> Demonstration:
+    """An operator who is also the requester can choose a large mask that does nothing."""
+    stage.enroll()
+    chain = stage.history()
+    tensors = chain.enrollment.header.tensors
+    sizes = [np.abs(stage.weights(index)) for index in range(len(tensors))]
+    mask = Mask.of(tensors, [size <= np.quantile(size, 0.1) for size in sizes])
+    stage.asked.write_bytes(
+        sign_request(mask, chain.enrollment.digest, chain.latest.digest, stage.key)
+    )
+    return stage.still_known("The mask zeroes a tenth of the weights, and none that matters")
+
+
+def kept_weights(stage: _Stage) -> Demonstration:
+    """No proof can show that a copy does not exist."""
+    stage.enroll()
+    kept = shutil.copytree(stage.release, stage.folder / "kept")
+    stage.request()
+    verdict, caught = stage.answer(), None
+    try:
+        verify(stage.evidence, release=kept)
+    except Rejected as error:
+        caught = f"only if that copy is handed out, when `verify --release` says: {error}"
+    harm = spot_check(kept, stage.job.forget).accuracy
+    title = "The operator keeps the old weights"
+    return Demonstration(title, verdict, harm, "of the forget data is right in that copy", caught)
+
+
+def leaked_curvature(stage: _Stage) -> Demonstration:
+    """Stationarity makes each free column of the update a fixed combination of the others."""
+    stage.enroll()
+    before = stage.weights(0)[0]
+    stage.request(fraction=0.3)
+    verdict, after = stage.answer(), stage.weights(0)[0]
+    delta, ratios = after - before, np.eye(before.shape[1])
+    for j in range(len(ratios)):
+        free, others = after[:, j] != 0, np.arange(len(ratios)) != j
+        ratios[j, others] = -np.linalg.lstsq(delta[free][:, others], delta[free, j])[
+            0
+        ]  # C_jk / C_jj
+    found = np.sqrt(np.abs(ratios * ratios.T))  # C_jk / sqrt(C_jj C_kk)
+    x = stage.job.calibration[0].double().numpy()
+    true = x.T @ x + 0.01 * np.square(x).sum() / x.shape[1] * np.eye(x.shape[1])
+    true /= np.sqrt(np.outer(np.diag(true), np.diag(true)))
+    harm = float((np.abs(found - true) < 0.01)[np.triu_indices(len(true), 1)].mean())
+    title = "Whoever holds two releases solves for the curvature"
+    harm_is = "of the calibration data's pixel correlations are recovered to within 0.01"
+    return Demonstration(title, verdict, harm, harm_is, None)
+
+
+DEMONSTRATIONS: tuple[Callable[[_Stage], Demonstration], ...] = (
+    dishonest_curvature,
+    moved_neurons,
+    idle_mask,
+    kept_weights,
+    leaked_curvature,
+)
+
+
+def demonstrate(folder: Path) -> Iterator[Demonstration]:
+    """Run each in a workspace of its own under `folder`."""
+    job = digits.prepare()
+    return (run(_Stage(folder / run.__name__, job)) for run in DEMONSTRATIONS)
+
+
+@torch.no_grad()
+def _reshuffled(model: nn.Module, scale: float) -> nn.Module:
+    """ReLU commutes with a positive factor, and with any order of its units."""
+    copy: Any = deepcopy(model)
+    for layer, following in ((copy[0], copy[2]), (copy[2], copy[4])):
+        order = torch.arange(layer.out_features).roll(1)
+        layer.weight.copy_(layer.weight[order] * scale)
+        layer.bias.copy_(layer.bias[order] * scale)
+        following.weight.copy_(following.weight[:, order] / scale)
+    return copy

@@ -1,0 +1,60 @@
+"""The standard verdict: forget accuracy, and membership inference from loss and confidence."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from ..unlearning.classifier import Classifier, Margins, class_scores
+from ..unlearning.data import Samples
+from .case import Case
+from .estimates import compare, exactly, share
+from .findings import Result, Scores, conclude, judge_membership, judge_recovery
+
+
+def scored(
+    model: Classifier, sets: tuple[Samples, Samples], score: Callable[..., torch.Tensor]
+) -> Scores:
+    """A function of logits and labels, on the forget and on the unseen records."""
+    forget, unseen = (
+        score(model.logits(own, "Scoring").double(), own.y) if len(own) else torch.zeros(0)
+        for own in sets
+    )
+    return forget, unseen
+
+
+def right(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Whether the model gets each record right."""
+    return Margins(logits, labels).right
+
+
+def log_odds(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Of the true class. It ranks records as the loss does, and does not round to zero."""
+    return Margins(logits, labels).log_odds
+
+
+def confidence(logits: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
+    """The log-odds of the predicted class, which needs no label."""
+    return log_odds(logits, class_scores(logits).argmax(dim=1))
+
+
+def accuracy(case: Case) -> Result:
+    """A forgotten class must be no better than chance, and records no different from unseen ones."""
+    after, original, retrained = case.each(lambda m: scored(m, (case.forget, case.unseen), right))
+    result = judge_recovery(after, original, retrained, against_unseen=not case.whole_class)
+    if not case.whole_class:
+        return result
+    chance = exactly(1 / case.after.classes)
+    side, works = (compare(share(scores[0]), chance) > 0 for scores in (after, original))
+    status, reason = conclude(side, works, len(case.forget))
+    return replace(result, status=status, reason=reason, details={"chance": chance.value})
+
+
+def membership(score: Callable[..., torch.Tensor]) -> Callable[[Case], Result]:
+    """The attack that thresholds this score."""
+
+    def run(case: Case) -> Result:
+        case.need_unseen()
+        return judge_membership(*case.each(lambda m: scored(m, (case.forget, case.unseen), score)))
+
+    return run
