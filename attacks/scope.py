@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import torch
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from torch import nn
@@ -135,22 +136,32 @@ def leaked_curvature(stage: _Stage) -> Demonstration:
     """Stationarity makes each free column of the update a fixed combination of the others."""
     stage.enroll()
     before = stage.weights(0)[0]
-    stage.request(fraction=0.3)
+    stage.request(fraction=0.1)
     verdict, after = stage.answer(), stage.weights(0)[0]
-    delta, ratios = after - before, np.eye(before.shape[1])
-    for j in range(len(ratios)):
-        free, others = after[:, j] != 0, np.arange(len(ratios)) != j
-        ratios[j, others] = -np.linalg.lstsq(delta[free][:, others], delta[free, j])[
-            0
-        ]  # C_jk / C_jj
-    found = np.sqrt(np.abs(ratios * ratios.T))  # C_jk / sqrt(C_jj C_kk)
+    free, delta = after != 0, after - before
+    moving = np.flatnonzero((delta * free).any(axis=0))  # a pixel that is always blank never does
+    found = _solve_curvature(delta[:, moving], free[:, moving])
     x = stage.job.calibration[0].double().numpy()
-    true = x.T @ x + 0.01 * np.square(x).sum() / x.shape[1] * np.eye(x.shape[1])
-    true /= np.sqrt(np.outer(np.diag(true), np.diag(true)))
+    true = (x.T @ x + 0.01 * np.square(x).sum() / x.shape[1] * np.eye(x.shape[1]))[moving][
+        :, moving
+    ]
+    found, true = (c / np.sqrt(np.abs(np.outer(np.diag(c), np.diag(c)))) for c in (found, true))
     harm = float((np.abs(found - true) < 0.01)[np.triu_indices(len(true), 1)].mean())
     title = "Whoever holds two releases solves for the curvature"
     harm_is = "of the calibration data's pixel correlations are recovered to within 0.01"
     return Demonstration(title, verdict, harm, harm_is, None)
+
+
+def _solve_curvature(delta: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """The symmetric C, up to its scale, for which Delta C is nearest to zero on the free weights."""
+    size = delta.shape[1]
+    places = np.zeros((size, size), int)
+    places[np.triu_indices(size)] = np.arange(unknowns := size * (size + 1) // 2)
+    places, normal = np.maximum(places, places.T), np.zeros((unknowns, unknowns))
+    for j in range(size):
+        normal[np.ix_(places[j], places[j])] += delta[free[:, j]].T @ delta[free[:, j]]
+    least = scipy.linalg.eigh(normal, subset_by_index=(0, 0))[1][places, 0]
+    return least * np.sign(np.trace(least))
 
 
 DEMONSTRATIONS: tuple[Callable[[_Stage], Demonstration], ...] = (

@@ -92,9 +92,8 @@ def main(stack: str, leaves: int, work: Path) -> None:
         client = running.enter_context(Client(url, token))
         remote = {"batches of 1 kB records": fill(client, leaves // 20, ids)}
         remote |= calls(client, ids) | large(url, work) | {"server's memory": server_peak(folder)}
-        for table, where in ((direct, folder), (remote, url)):
-            audit = zkunlearn("ledger", "audit", where, "--key", folder / "log.pub")
-            table["audit of the whole log"] = f"{audit.seconds:.1f} s"
+        audit = zkunlearn("ledger", "audit", url, "--key", folder / "log.pub")
+        remote["audit of the whole log"] = f"{audit.seconds:.1f} s"
     print(f"| {stack}, {leaves:,} leaves | Direct | HTTP |\n|---|---|---|")
     print(*(f"| {name} | {direct.get(name, '')} | {remote[name]} |" for name in remote), sep="\n")
 

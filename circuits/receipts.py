@@ -76,6 +76,7 @@ class Statement(Header, frozen=True):
     records: tuple[tuple[Index, Commitment], ...]
     exports: Index  # data sets that held any of the records
     models: tuple[Hex32, ...]  # known at that time to be trained on any of them
+    earlier: tuple[Hex32, ...]  # for a whole subject, the digests of its earlier statements
 
     def digest(self) -> str:
         """What the log holds."""
@@ -91,6 +92,14 @@ class ModelProofs(Header, frozen=True):
     settled_proof: str | None
 
 
+class Section(Header, frozen=True):
+    """One erasure: its statement, the tlog-proof of its entry, and its models."""
+
+    statement: Statement
+    proof: str
+    models: tuple[ModelProofs, ...]
+
+
 class Receipt(Document, frozen=True):
     """Where an erasure stood at `time`."""
 
@@ -99,7 +108,23 @@ class Receipt(Document, frozen=True):
     statement: Statement
     proof: str
     models: tuple[ModelProofs, ...]
+    earlier: tuple[Section, ...]
     signature: bytes
+
+    @property
+    def sections(self) -> tuple[Section, ...]:
+        """The earlier erasures, and this one."""
+        return *self.earlier, Section(self.statement, self.proof, self.models)
+
+    @property
+    def all_models(self) -> list[ModelProofs]:
+        """Of all sections. A model is listed once for each erasure that it was trained on."""
+        return [model for section in self.sections for model in section.models]
+
+    @property
+    def records(self) -> list[tuple[int, str]]:
+        """Of all sections."""
+        return [record for section in self.sections for record in section.statement.records]
 
     def signed_bytes(self) -> bytes:
         """What the log's key signs. A note holds no zero byte, so this is never a checkpoint."""

@@ -1,5 +1,8 @@
 """The `zkunlearn` command: parse, call, print. Each command imports what it needs as it runs."""
 
+import signal
+import sys
+
 import typer
 
 from . import console, ledger
@@ -35,4 +38,5 @@ app.add_typer(ledger.app, name="ledger")
 
 def main() -> None:
     """The entry point."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts go
     app(prog_name="zkunlearn")

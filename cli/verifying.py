@@ -10,7 +10,7 @@ from typer import Option
 from ..circuits.errors import InputError
 from . import options
 from .console import json_failures, say
-from .ledger.access import reach
+from .ledger.access import read_log
 
 
 def verify(
@@ -39,10 +39,7 @@ def verify(
     with json_failures(as_json):
         if (log is None) != (log_key is None):
             raise InputError("give both --log and --log-key")
-        checked = None
-        if log is not None and log_key is not None:
-            with reach(log, public=True) as ledger:
-                checked = verifier.check_log(ledger.log_file, log_key)
+        checked = read_log(log, log_key) if log and log_key else None
         verdict = verifier.verify(
             evidence, request=request, release=release, operator=operator, log=checked
         )

@@ -10,6 +10,7 @@ from ..circuits.errors import InputError
 from .errors import Gone, NotFound, TooLarge, Unavailable
 from .messages import MAX_NAMED, MAX_PAGE, Dataset, Item, Page, Selection
 from .reading import checked_id, find, open_record, unsealed
+from .stores import log
 from .stores.database import chunks
 from .stores.schema import datasets, members, records
 from .stores.together import Stores
@@ -33,6 +34,7 @@ def create(stores: Stores, selection: Selection) -> Dataset:
             db.execute(insert(members), [{"dataset": dataset, "record": k} for k in sorted(chosen)])
         if not (count := db.scalar(select(func.count()).where(members.c.dataset == dataset))):
             raise NotFound("no stored record matches, so there is nothing to export")
+        log.note_change(db)
         db.execute(insert(datasets).values(id=dataset))
     return Dataset(dataset, count)
 

@@ -53,20 +53,23 @@ def log_debt(db: Connection, statement: Statement, enrollment: str, request: str
     record(db, statement.erasure, enrollment, request, index)
 
 
-def add_late(db: Connection, enrollment: str, datasets: Collection[str]) -> None:
-    """A model turns out to be trained on records that were erased after their export.
+def add_lineage(db: Connection, enrollment: str, datasets: Collection[str]) -> None:
+    """A model was trained on these data sets, and maybe on records that have been erased since.
 
-    No request that was made so far is known to cover them, so it is owed afresh.
+    No request that was made so far covers those records, so their erasures are owed afresh.
     """
-    erased = select(records.c.erasure).join(members, members.c.record == records.c.entry)
-    erased = erased.where(records.c.erasure.is_not(None)).distinct()
-    found = {e for d in datasets for e in db.scalars(erased.where(members.c.dataset == d)).all()}
+    own = lineage.c.enrollment == enrollment, records.c.erasure.is_not(None)
+    erased = select(records.c.entry, records.c.erasure).select_from(_TRAINED).where(*own)
+    before = set(db.execute(erased))
+    for dataset in datasets:
+        db.execute(insert(lineage).values(dataset=dataset, enrollment=enrollment))
+    found = {row.erasure for row in set(db.execute(erased)) - before}
     for erasure in sorted(found):
         if data := db.scalar(select(erasures.c.statement).where(erasures.c.id == erasure)):
             log_debt(db, msgspec.json.decode(data, type=Statement), enrollment, None)
         else:  # still fenced, so its request can be made again
-            own = debts.c.erasure == erasure, debts.c.enrollment == enrollment
-            db.execute(delete(debts).where(*own))
+            made = debts.c.erasure == erasure, debts.c.enrollment == enrollment
+            db.execute(delete(debts).where(*made))
 
 
 def of_erasure(db: Connection, erasure: str) -> list[Any]:

@@ -56,7 +56,7 @@ class Ledger(LedgerApi):
     def key(self) -> LogKey:
         """The log's public key."""
         with self.stores.database.reading() as db:
-            return self.stores.signer(log.position(db)[0]).key
+            return self.stores.signer(log.position(db).generation).key
 
     def close(self) -> None:
         self.stores.database.engine.dispose()
@@ -109,7 +109,7 @@ class Ledger(LedgerApi):
         absolute = replace(
             registration, recipe=registration.recipe and anchored(registration.recipe)
         )
-        return models.register(self.stores, absolute, replace_recipe=True)
+        return models.register(self.stores, absolute, by_market=True)
 
     def submit_step(self, step: m.Step) -> m.ModelStatus:
         return models.submit(self.stores, step)
@@ -160,9 +160,12 @@ class Ledger(LedgerApi):
         with self.stores.writing():
             self.stores.keys.rotate()
 
-    def recover(self, *, new_log: bool = False) -> upkeep.Recovered:
-        """Bring the stores in step after a restore. `new_log` gives up what the database lost."""
-        return upkeep.recover(self.stores, new_log=new_log)
+    def recover(self, *, new_log: bool = False, accept_loss: bool = False) -> upkeep.Recovered:
+        """Bring the stores in step after a restore.
+
+        `new_log` gives up what the database has lost, and `accept_loss` what the key store has.
+        """
+        return upkeep.recover(self.stores, new_log=new_log, accept_loss=accept_loss)
 
     def _proved(self, opening: Opening) -> Opening:
         return replace(opening, proof=self.log_file(f"proof/{opening.index}").decode())

@@ -38,7 +38,7 @@ def begin(stores: Stores, order: ErasureOrder) -> str:
     with stores.writing() as db:
         if order.subject is not None:
             subject = subject_tag(stores, order.subject)
-            erasure = fence(db, subject, None, deadline) or _latest(db, subject)
+            erasure = fence(db, subject, None, deadline) or _without_records(db, subject, deadline)
             related = erasures.c.subject == subject
         else:
             row = find(db, order.record or "")
@@ -46,8 +46,6 @@ def begin(stores: Stores, order: ErasureOrder) -> str:
             related = erasures.c.id == erasure
         later = erasures.c.entry.is_(None) & (erasures.c.deadline > deadline)
         db.execute(update(erasures).where(related, later).values(deadline=deadline, next_try=0))
-        if order.subject is not None:
-            db.execute(update(erasures).where(erasures.c.id == erasure).values(whole_subject=True))
     return str(erasure)
 
 
@@ -58,9 +56,7 @@ def fence(db: Connection, subject: bytes, entry: int | None, deadline: float) ->
     marked = update(records).where(target, records.c.erasure.is_(None))
     if not db.execute(marked.values(erasure=erasure, subject=None)).rowcount:
         return None
-    row = {"id": erasure, "subject": subject, "whole_subject": False, "deadline": deadline}
-    db.execute(insert(erasures).values(row | {"next_try": 0}))
-    return erasure
+    return _open(db, erasure, subject, entry is None, deadline)
 
 
 def unfinished(db: Connection, erasure: str) -> list[Any]:
@@ -70,6 +66,18 @@ def unfinished(db: Connection, erasure: str) -> list[Any]:
     query = select(erasures).where(related, erasures.c.entry.is_(None))
     rows = [] if row.entry is not None else db.execute(query).all()
     return sorted(rows, key=lambda other: other.id == row.id)
+
+
+def earlier(db: Connection, row: Any) -> list[Any]:
+    """For a whole subject's erasure, that subject's erasures before it. Its receipt covers them."""
+    logged = erasures.c.entry.is_not(None) if row.entry is None else erasures.c.entry < row.entry
+    query = select(erasures).where(erasures.c.subject == row.subject, logged)
+    return list(db.execute(query.order_by(erasures.c.entry))) if row.whole_subject else []
+
+
+def statement_of(row: Any) -> Statement:
+    """A shredded erasure's."""
+    return msgspec.json.decode(row.statement, type=Statement)
 
 
 def status(db: Connection, erasure: str) -> Erasure:
@@ -106,7 +114,7 @@ def take(stores: Stores, erasure: str, seconds: float, *, own: bool = False) -> 
 def shred(stores: Stores, erasure: str) -> None:
     """Destroy the keys and the ciphertext, and log that, with all that the models are owed."""
     with stores.writing() as db:
-        if find_erasure(db, erasure).entry is not None:
+        if (row := find_erasure(db, erasure)).entry is not None:
             return
         own = select(records, entries.c.data).join(entries, entries.c.number == records.c.entry)
         rows = db.execute(own.where(records.c.erasure == erasure).order_by(records.c.entry)).all()
@@ -123,6 +131,7 @@ def shred(stores: Stores, erasure: str) -> None:
             ),
             exports=db.scalar(exported) or 0,
             models=tuple(debts.trained_models(db, erasure)),
+            earlier=tuple(statement_of(other).digest() for other in earlier(db, row)),
         )
         (index,) = log.append(db, [Erased(statement.digest())])
         done = {"statement": statement.encode(), "entry": index}
@@ -149,9 +158,21 @@ def destroy(stores: Stores, db: Connection, rows: Iterable[Any]) -> None:
             stores.blobs.delete(blob)
 
 
-def _latest(db: Connection, subject: bytes) -> str:
-    query = select(erasures.c.id).where(erasures.c.subject == subject)
-    order = erasures.c.entry.desc().nulls_first(), erasures.c.whole_subject.desc()
-    if (erasure := db.scalar(query.order_by(*order).limit(1))) is None:
-        raise NotFound("the ledger has no record of this subject; check the id")
+def _open(db: Connection, erasure: str, subject: bytes, whole: bool, deadline: float) -> str:
+    row = {"id": erasure, "subject": subject, "whole_subject": whole, "deadline": deadline}
+    db.execute(insert(erasures).values(row | {"next_try": 0}))
+    log.note_change(db)
     return erasure
+
+
+def _without_records(db: Connection, subject: bytes, deadline: float) -> str:
+    """The subject's last erasure or, if that took a single record, a new one that sums them up."""
+    order = erasures.c.entry.desc().nulls_first(), erasures.c.whole_subject.desc()
+    last = db.execute(
+        select(erasures).where(erasures.c.subject == subject).order_by(*order)
+    ).first()
+    if last is None:
+        raise NotFound("the ledger has no record of this subject; check the id")
+    return (
+        last.id if last.whole_subject else _open(db, secrets.token_hex(16), subject, True, deadline)
+    )

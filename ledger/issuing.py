@@ -1,35 +1,40 @@
 """Issuing an erasure's current receipt."""
 
-import msgspec
+from typing import Any
 
-from ..circuits.receipts import ModelProofs, Receipt, Statement, timestamp
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from ..circuits.receipts import ModelProofs, Receipt, Section, timestamp
 from ..circuits.tlog.entries import Answered, Owed, Retrained
-from . import debts
-from .erasures import find_erasure
+from . import debts, erasures
 from .errors import Pending
 from .stores import log
-from .stores.together import Stores
+from .stores.together import Signed, Stores
 
 
 def receipt(stores: Stores, erasure: str) -> Receipt:
     """What has been done so far, with a proof of each entry under one checkpoint."""
     with stores.database.reading() as db:
-        row = find_erasure(db, erasure)
-        owed = debts.of_erasure(db, row.id)
-    if row.entry is None:
-        raise Pending(f"erasure {row.id} is fenced, and has no receipt until it is shredded")
-    last = max([row.entry, *(max(debt.entry, debt.settlement or 0) for debt in owed)])
-    with stores.signed(covering=last) as (db, signed):
-        models = []
-        for debt in owed:
-            entry = log.entry(db, debt.entry)
-            settled = debt.settlement and log.entry(db, debt.settlement)
-            assert isinstance(entry, Owed)
-            assert isinstance(settled, Answered | Retrained | None)
-            proof = debt.settlement and signed.proof(debt.settlement)
-            models.append(ModelProofs(entry, signed.proof(debt.entry), settled, proof))
-        statement = msgspec.json.decode(row.statement, type=Statement)
-        draft = Receipt(1, timestamp(), statement, signed.proof(row.entry), tuple(models), b"")
-    return msgspec.structs.replace(
-        draft, signature=signed.signer.private.sign(draft.signed_bytes())
-    )
+        if (row := erasures.find_erasure(db, erasure)).entry is None:
+            raise Pending(f"erasure {row.id} is fenced, and has no receipt until it is shredded")
+        found = [(own, debts.of_erasure(db, own.id)) for own in (*erasures.earlier(db, row), row)]
+    indexes = (max(debt.entry, debt.settlement or 0) for _, owed in found for debt in owed)
+    with stores.signed(covering=max([row.entry, *indexes])) as (db, signed):
+        *earlier, last = (_section(db, signed, *item) for item in found)
+    draft = Receipt(1, timestamp(), last.statement, last.proof, last.models, tuple(earlier), b"")
+    return replace(draft, signature=signed.signer.private.sign(draft.signed_bytes()))
+
+
+def _section(db: Connection, signed: Signed, row: Any, owed: list[Any]) -> Section:
+    models = []
+    for debt in owed:
+        entry, settled = (
+            log.entry(db, debt.entry),
+            debt.settlement and log.entry(db, debt.settlement),
+        )
+        assert isinstance(entry, Owed)
+        assert isinstance(settled, Answered | Retrained | None)
+        proof = debt.settlement and signed.proof(debt.settlement)
+        models.append(ModelProofs(entry, signed.proof(debt.entry), settled, proof))
+    return Section(erasures.statement_of(row), signed.proof(row.entry), tuple(models))

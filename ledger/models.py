@@ -18,31 +18,32 @@ from . import datasets, debts
 from .errors import Conflict, NotFound
 from .messages import ModelStatus, Recipe, Registration, Step, Withdrawal, withdrawal_bytes
 from .reading import checked_id
+from .recipes import encoded
 from .stores import log
 from .stores.schema import certificates, lineage, models, requests
 from .stores.together import Stores
 
 
-def register(stores: Stores, given: Registration, *, replace_recipe: bool) -> ModelStatus:
-    """Verify and log an enrollment. Registering it again adds data sets to its lineage."""
+def register(stores: Stores, given: Registration, *, by_market: bool) -> ModelStatus:
+    """Verify and log an enrollment. The market may register it again, with more data sets."""
     record = History(given.enrollment).enrollment
     check_enrollment(record)
-    digest, recipe = record.digest, given.recipe and msgspec.json.encode(given.recipe)
+    digest, recipe = record.digest, given.recipe and encoded(given.recipe)
     with stores.writing() as db:
-        named = {datasets.existing(db, dataset) for dataset in given.datasets}
+        known = db.scalars(select(lineage.c.dataset).where(lineage.c.enrollment == digest)).all()
+        added = {datasets.existing(db, dataset) for dataset in given.datasets}.difference(known)
         row = db.execute(select(models).where(models.c.enrollment == digest)).one_or_none()
         if row is None:
             stores.blobs.write(f"evidence-{digest}", [given.enrollment])
             db.execute(insert(models).values(enrollment=digest, recipe=recipe))
             log.append(db, [Enrolled(digest)])
-        elif recipe and recipe != row.recipe:
-            if not replace_recipe:
-                raise Conflict("the model is registered already; only the market can change how")
-            db.execute(update(models).where(models.c.enrollment == digest).values(recipe=recipe))
-        known = db.scalars(select(lineage.c.dataset).where(lineage.c.enrollment == digest)).all()
-        for dataset in named.difference(known):
-            db.execute(insert(lineage).values(dataset=dataset, enrollment=digest))
-        debts.add_late(db, digest, named.difference(known))
+        elif added or recipe not in (None, row.recipe):
+            if not by_market or row.withdrawal is not None:
+                raise Conflict("only the market can change a registration, and no withdrawn one")
+            own = update(models).where(models.c.enrollment == digest)
+            db.execute(own.values(recipe=recipe or row.recipe))
+            log.note_change(db)
+        debts.add_lineage(db, digest, added)
         return status(db, digest)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from ..circuits.errors import InputError
@@ -10,6 +11,14 @@ from .errors import Forbidden
 from .messages import Recipe
 
 _PATHS = ("model", "retain", "holdout", "weights", "preprocess", "decoder", "key", "workspace")
+
+
+def encoded(recipe: Recipe) -> bytes:
+    """As it is stored. Only decoding checks a recipe, and an erasure must never fail on that."""
+    try:
+        return msgspec.json.encode(msgspec.json.decode(msgspec.json.encode(recipe), type=Recipe))
+    except (msgspec.MsgspecError, TypeError, UnicodeError) as error:
+        raise InputError(f"the registration is not valid: {error}") from None
 
 
 def anchored(recipe: Recipe) -> Recipe:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, insert, select
 from ..circuits.errors import InputError
 from ..circuits.receipts import Opening, record_commitment
 from ..circuits.tlog.entries import Stored
-from .errors import Conflict, TooLarge
+from .errors import Conflict, TooLarge, Unavailable
 from .messages import MAX_BATCH, MAX_SUBJECT, NewRecord
 from .reading import opening_of
 from .sealing import Sealing
@@ -81,7 +81,7 @@ def _blob_name() -> str:
 
 def _log_size(stores: Stores) -> int:
     with stores.database.reading() as db:
-        return log.position(db)[1]
+        return log.position(db).size
 
 
 def _commit(stores: Stores, placed: list[_Placed], key: str | None, begun: int) -> list[Opening]:
@@ -91,6 +91,10 @@ def _commit(stores: Stores, placed: list[_Placed], key: str | None, begun: int) 
         with stores.writing() as db:
             if key and (earlier := _repeated(stores, db, placed, marks)):
                 return earlier
+            if trouble := log.position(db).trouble:
+                raise Unavailable(
+                    f"no records are taken ({trouble}); run `zkunlearn ledger recover`"
+                )
             _check_fence(db, {item.subject for item in placed}, begun)
             slots = stores.keys.reserve(len(placed))
             places = [(item.sealed.id, slot) for item, slot in zip(placed, slots, strict=True)]

@@ -16,10 +16,11 @@ from ..circuits.tlog.notes import NAME
 from . import erasures
 from .errors import Conflict
 from .stores import log, schema
+from .stores.blobs import lasting
 from .stores.database import chunks
 from .stores.schema import records
 from .stores.settings import PUBLIC_KEY, SETTINGS, Settings
-from .stores.together import RolledBack, Stores
+from .stores.together import BLOB_MARKER, RolledBack, Stores
 from .storing import blob_age
 
 _ABANDONED_SECONDS = 7 * 86_400  # a blob that no record names may be an upload still under way
@@ -31,7 +32,8 @@ class Recovered:
 
     stray_keys: int  # of records that are shredded or unknown; destroyed
     stray_blobs: int  # deleted
-    keyless_records: int  # with a new log they are erased; otherwise they need a newer key store
+    keyless_records: int
+    erased: bool  # whether those were given up. If not, no records are taken until they have keys
 
 
 def create(folder: Path, settings: Settings, origin: str | None) -> None:
@@ -43,6 +45,7 @@ def create(folder: Path, settings: Settings, origin: str | None) -> None:
         raise InputError(f"{folder} is not empty; choose a new folder")
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)
+    settings = msgspec.structs.replace(settings, blobs=settings.blobs and lasting(settings.blobs))
     stores = Stores(folder, settings)
     try:
         if stores.database.revision() is not None:
@@ -54,7 +57,8 @@ def create(folder: Path, settings: Settings, origin: str | None) -> None:
         stores.new_log_key(0, origin)
         stores.database.migrate()
         with stores.database.writing() as db:
-            db.execute(insert(schema.head).values(generation=0, size=0))
+            db.execute(insert(schema.head).values(generation=0, size=0, changes=0))
+            stores.blobs.write(BLOB_MARKER, [BLOB_MARKER.encode()])
             db.commit()
             stores.advance(db)
     except BaseException:
@@ -67,7 +71,7 @@ def create(folder: Path, settings: Settings, origin: str | None) -> None:
     sync(folder.resolve().parent)
 
 
-def recover(stores: Stores, *, new_log: bool) -> Recovered:
+def recover(stores: Stores, *, new_log: bool, accept_loss: bool) -> Recovered:
     """Replay every erasure against the keys and blobs, and remove what no record accounts for."""
     if new_log:
         _start_new_log(stores)
@@ -81,41 +85,47 @@ def recover(stores: Stores, *, new_log: bool) -> Recovered:
         stores.keys.destroy(stray := sorted(held - wanted.keys()))
         for rows in chunks(db.execute(select(records).where(shredded)).all(), 10_000):
             erasures.destroy(stores, db, rows)
-        blobs = _delete_stray_blobs(stores, db, 0 if new_log else _ABANDONED_SECONDS)
+        blobs = _delete_stray_blobs(stores, db)
         keyless = [wanted[place] for place in wanted.keys() - held]
-        fenced = _fence(db, keyless) if new_log else []
+        erase = accept_loss or log.position(db).trouble == schema.RECOVERING
+        fenced = _fence(db, keyless) if erase else []
     for erasure in fenced:
         erasures.shred(stores, erasure)
-    return Recovered(len(stray), blobs, len(keyless))
+    with stores.writing() as db:
+        trouble = schema.KEYS_LOST if keyless and not erase else None
+        db.execute(update(schema.head).values(trouble=trouble))
+    return Recovered(len(stray), blobs, len(keyless), erase)
 
 
 def _start_new_log(stores: Stores) -> None:
     """Entries that were signed are lost, so the old key must never sign again."""
     try:
-        with stores.writing():
+        with stores.writing() as db:
+            if log.position(db).trouble == schema.RECOVERING:  # this was cut short
+                return
             raise Conflict("the log is whole and needs no new start; leave out --new-log")
     except RolledBack:
         pass
     with stores.database.writing() as db:
-        old = max(stores.keys.mark().generation, log.position(db)[0])
+        old = max(stores.keys.mark().generation, log.position(db).generation)
         retired = f"{stores.signer(old).key}\n".encode()
         replace_file(stores.folder / f"{old}.{PUBLIC_KEY}", retired, 0o644)
         stores.new_log_key(old + 1, f"{stores.signer(0).origin}/{old + 1}")
-        db.execute(update(schema.head).values(generation=old + 1))
+        db.execute(update(schema.head).values(generation=old + 1, trouble=schema.RECOVERING))
         db.commit()
 
 
-def _delete_stray_blobs(stores: Stores, db: Connection, least_age: float) -> int:
+def _delete_stray_blobs(stores: Stores, db: Connection) -> int:
     named = set(db.scalars(select(records.c.blob).distinct()))
     ages = {name: blob_age(name) for name in stores.blobs.names() if name not in named}
-    stray = [name for name, age in ages.items() if age is not None and age >= least_age]
+    stray = [name for name, age in ages.items() if age is not None and age >= _ABANDONED_SECONDS]
     for name in stray:
         stores.blobs.delete(name)
     return len(stray)
 
 
 def _fence(db: Connection, keyless: list[int]) -> set[str]:
-    """One erasure for each subject's records that were shredded after the backup was taken."""
+    """One erasure for each subject's records that have no key."""
     by_subject: dict[bytes, str | None] = {}
     found = set()
     for piece in chunks(keyless):

@@ -31,7 +31,7 @@ def answer(ledger: LedgerApi, workspace: StrPath, requests: Sequence[str] = ()) 
 
 def settle(ledger: Ledger, receipt: Receipt) -> Receipt:
     """Answer an erasure in each model that has a registered workspace. Returns the new receipt."""
-    for model in receipt.models:
+    for model in receipt.all_models:
         recipe = ledger.recipe(model.owed.enrollment)
         if model.owed.request and not model.settled and recipe and recipe.workspace:
             answer(ledger, recipe.workspace)

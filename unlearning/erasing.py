@@ -22,20 +22,18 @@ _NAME = Path("the erased records")
 def make_request(recipe: Recipe, evidence: Path, records: Iterator[bytes]) -> bytes:
     """A request to forget the samples in these records."""
     model, (forgotten, retained, *unseen) = load_job(recipe, records)
-    out = evidence / "request"
     made = request(
         evidence,
         model.module,
         forgotten,
         retained,
-        out,
         holdout=unseen[0] if unseen else None,
         fraction=recipe.fraction,
         key=recipe.key,
     )
     for line in made.summary():
         log.info("%s", line)
-    return out.read_bytes()
+    return made.data
 
 
 def load_job(recipe: Recipe, records: Iterator[bytes]) -> tuple[Model, list[Labelled]]:

@@ -10,8 +10,6 @@ from ..circuits.errors import InputError
 from .classifier import Classifier, Margins
 from .data import Samples
 
-_CONFIDENCE = 1.645  # standard errors, for 95% on one side
-
 
 @dataclass(frozen=True)
 class Reading:
@@ -38,7 +36,11 @@ class Goal(Protocol):
 
 @dataclass(frozen=True)
 class WholeClass:
-    """Accuracy at or below chance, with room for the sample's error."""
+    """Accuracy at or below chance, on the operator's model and on images outside the sample.
+
+    Both differ from what the search sees, and it stops at its first lucky reading. So it aims at
+    half of chance, less the sample's standard error.
+    """
 
     forget: Samples
     precision: float = 0.2
@@ -47,7 +49,7 @@ class WholeClass:
         """Measure the copy as it now is."""
         margins = classifier.margins(self.forget, "Trying a mask")
         chance = 1 / classifier.classes
-        allowed = chance - _CONFIDENCE * math.sqrt(chance * (1 - chance) / len(self.forget))
+        allowed = chance / 2 - math.sqrt(chance / 2 * (1 - chance / 2) / len(self.forget))
         fall = float(margins.log_odds.quantile(1 - chance))
         return Reading(margins.accuracy, margins.accuracy - max(allowed, 0), chance, fall)
 

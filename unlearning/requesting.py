@@ -1,6 +1,6 @@
 """The requester's step: choose a mask on one's own copy of the model, and sign it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torch import nn
@@ -31,6 +31,7 @@ class Requested:
     forget_accuracy: tuple[float, float]
     retain_accuracy: tuple[float, float]
     target_accuracy: float | None  # chance, or the holdout's level; None with a fixed fraction
+    data: bytes = field(repr=False)  # the signed request
 
     def summary(self) -> list[str]:
         """In plain words, as lines."""
@@ -49,20 +50,20 @@ def request(
     model: nn.Module,
     forget: Data,
     retain: Data,
-    out: StrPath,
+    out: StrPath | None = None,
     *,
     holdout: Data | None = None,
     fraction: float | None = None,
     key: keys.PrivateKey = None,
     max_drop: float = MAX_DROP,
 ) -> Requested:
-    """Write a signed request to forget `forget` to the new file `out`. `model` is left as it is.
+    """Make a signed request, and write it to the new file `out`. `model` is left as it is.
 
     Classes that `retain` lacks are forgotten whole, down to chance. Otherwise the records are
     brought to the level of `holdout`, which the model has never seen. The search gives up if the
     retain accuracy would fall by more than `max_drop`. `fraction` fixes the mask's size instead.
     """
-    out, signer = Path(out), keys.private_key(key)
+    out, signer = None if out is None else Path(out), keys.private_key(key)
     history = History.read(EvidenceFolder(Path(evidence)))
     header = history.enrollment.header
     _check_arguments(out, keys.public_hex(signer.public_key()), history, fraction, max_drop)
@@ -80,17 +81,19 @@ def request(
     else:
         found = search(simulation, job, goal, max_drop)
     mask = Mask.of(header.tensors, simulation.mask())
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_new(out, sign_request(mask, history.enrollment.digest, history.latest.digest, signer))
+    data = sign_request(mask, history.enrollment.digest, history.latest.digest, signer)
+    if out is not None:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_new(out, data)
     share = simulation.count / header.size
-    return Requested(simulation.count, share, job.whole_class, *found)
+    return Requested(simulation.count, share, job.whole_class, *found, data)
 
 
 def _check_arguments(
-    out: Path, signer: str, history: History, fraction: float | None, max_drop: float
+    out: Path | None, signer: str, history: History, fraction: float | None, max_drop: float
 ) -> None:
     header = history.enrollment.header
-    if out.exists():
+    if out is not None and out.exists():
         raise InputError(f"{out} exists already; choose another name")
     if signer not in header.requesters:
         raise InputError(f"the key {signer} may not make requests; give an enrolled one with --key")

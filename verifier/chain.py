@@ -44,7 +44,7 @@ def verify(
     answered = wanted is None or wanted in history.answered
     require(answered, Check.ANSWERED, "no certificate in this chain answers the request")
     if log is not None:
-        log.check_chain(history.digests)
+        log.check_chain(history)
     if release is not None:
         check_release(Path(release), history, committed)
     return Verdict(
@@ -62,7 +62,7 @@ def verify(
         requested_by=tuple(sorted(history.signers)),
         request_answered_by=None if wanted is None else history.answered[wanted],
         release_checked=release is not None,
-        on_log=log is not None,
+        log_size=None if log is None else log.checkpoint.size,
         withdrawn=log is not None and history.enrollment.digest in log.withdrawn,
         not_shown=(*NOT_SHOWN, NOT_SHOWN_WITHOUT_LOG if log is None else NOT_SHOWN_WITH_LOG),
     )

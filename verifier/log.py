@@ -1,15 +1,27 @@
 """Checks a whole public log, and that a chain is the one on it. The caller does the fetching."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 from ..circuits.errors import Check, require
 from ..circuits.files import StrPath
 from ..circuits.progress import track
-from ..circuits.tlog.entries import Certified, Enrolled, Entry, Retrained, decode_entry
+from ..circuits.tlog.entries import (
+    Answered,
+    Certified,
+    Enrolled,
+    Entry,
+    Erased,
+    Owed,
+    Requested,
+    Retrained,
+    Stored,
+    decode_entry,
+)
 from ..circuits.tlog.merkle import Frontier, leaf_hash
 from ..circuits.tlog.notes import Checkpoint, LogKey, open_checkpoint
 from ..circuits.tlog.tiles import WIDTH, Tile, decode_bundle
+from .history import History
 
 Fetch = Callable[[str], bytes]  # a file of the log, by its path below the log's prefix
 
@@ -20,18 +32,25 @@ class CheckedLog:
 
     note: str
     checkpoint: Checkpoint
-    chains: dict[str, list[str]]  # each enrollment's digest, and its certificates'
-    withdrawn: set[str]
+    chains: dict[str, list[str]] = field(default_factory=dict)  # enrollments' certificates
+    requests: dict[str, dict[str, str | None]] = field(
+        default_factory=dict
+    )  # and what answers them
+    owed: dict[str, dict[str, str | None]] = field(default_factory=dict)  # by erasure's statement
+    withdrawn: set[str] = field(default_factory=set)
 
-    def check_chain(self, digests: Sequence[str]) -> None:
-        """Reject unless the log holds exactly this enrollment and these certificates."""
-        enrollment, *certificates = digests
+    def check_chain(self, history: History) -> None:
+        """Reject unless the log holds exactly this chain, and says truly what it answers."""
+        enrollment, *certificates = history.digests
         require(enrollment in self.chains, Check.LOG_CHAIN, "the enrollment is not on the log")
         logged = self.chains[enrollment]
         reason = "the chain has a certificate that is not on the log"
         require(logged[: len(certificates)] == certificates, Check.LOG_CHAIN, reason)
         reason = f"the log holds a later certificate: this chain has {len(logged)} by now"
         require(len(logged) <= len(certificates), Check.LOG_CHAIN, reason)
+        answers = {request: by for request, by in self.requests[enrollment].items() if by}
+        true = {request: certificates[step - 1] for request, step in history.answered.items()}
+        require(answers == true, Check.LOG_CHAIN, "the log misstates what the certificates answer")
 
 
 def check_log(
@@ -39,7 +58,7 @@ def check_log(
 ) -> CheckedLog:
     """Read the whole log: only that can show that an entry is absent. It must extend `earlier`."""
     note = fetch("checkpoint").decode("utf-8", "replace")
-    log = CheckedLog(note, open_checkpoint(note, LogKey.load(key)), {}, set())
+    log = CheckedLog(note, open_checkpoint(note, LogKey.load(key)))
     size, earlier, tree = log.checkpoint.size, list(earlier), Frontier()
     roots = dict.fromkeys((checkpoint.size for checkpoint in earlier), b"") | {0: tree.root()}
     for start in track(range(0, size, WIDTH), "Reading the log, bundles", -(-size // WIDTH)):
@@ -58,14 +77,29 @@ def check_log(
 
 
 def _note_entry(log: CheckedLog, entry: Entry) -> None:
-    if isinstance(entry, Enrolled):
-        fresh = entry.enrollment not in log.chains
-        require(fresh, Check.LOG_CHAIN, "the log holds an enrollment twice")
-        log.chains[entry.enrollment] = []
+    """Each entry must refer only to earlier ones, and none may be contradicted."""
+    if isinstance(entry, Stored):
+        return
+    if isinstance(entry, Erased):
+        log.owed.setdefault(entry.statement, {})
+        return
+    known = entry.enrollment in log.chains
+    reason = "the log holds an enrollment twice, or an entry for one that it lacks"
+    require(known != isinstance(entry, Enrolled), Check.LOG_CHAIN, reason)
+    chain = log.chains.setdefault(entry.enrollment, [])
+    requests = log.requests.setdefault(entry.enrollment, {})
+    if isinstance(entry, Requested):
+        requests.setdefault(entry.request, None)
     elif isinstance(entry, Certified):
-        chain = log.chains.get(entry.enrollment)
-        follows = chain is not None and entry.step == len(chain) + 1
-        require(follows, Check.LOG_CHAIN, "the log holds a fork of a chain, or skips a step")
-        log.chains[entry.enrollment].append(entry.certificate)
+        require(entry.step == len(chain) + 1, Check.LOG_CHAIN, "the log holds a fork of a chain")
+        chain.append(entry.certificate)
+    elif isinstance(entry, Answered):
+        fits = requests.get(entry.request, "") is None and chain[-1:] == [entry.certificate]
+        require(fits, Check.LOG_CHAIN, "the log holds an answer without its request or certificate")
+        requests[entry.request] = entry.certificate
+    elif isinstance(entry, Owed):
+        fits = entry.statement in log.owed and (entry.request is None or entry.request in requests)
+        require(fits, Check.LOG_CHAIN, "the log holds a debt without its erasure or request")
+        log.owed[entry.statement][entry.enrollment] = entry.request
     elif isinstance(entry, Retrained):
         log.withdrawn.add(entry.enrollment)

@@ -5,9 +5,10 @@ from typing import Literal
 
 from ..circuits.errors import Check, require
 from ..circuits.files import StrPath
-from ..circuits.receipts import ModelProofs, Opening, Receipt, record_commitment
-from ..circuits.tlog.entries import Answered, Erased, Stored
-from ..circuits.tlog.notes import LogKey, check_proof
+from ..circuits.receipts import ModelProofs, Opening, Receipt, Section, record_commitment
+from ..circuits.tlog.entries import Answered, Entry, Erased, Stored
+from ..circuits.tlog.notes import Checkpoint, LogKey, check_proof
+from .log import CheckedLog
 
 _STATES = {
     "certified": "edited: the ledger verified and logged the certificate {certificate}",
@@ -21,6 +22,7 @@ NOT_SHOWN = (
     "anything about models that were not registered with this ledger",
     "that the log shows everybody one history; `zkunlearn ledger audit` checks that",
 )
+NOT_SHOWN_OFFLINE = "that no model was registered later and left out; --log checks that"
 
 
 @dataclass(frozen=True)
@@ -45,18 +47,20 @@ class ReceiptVerdict:
     models: tuple[ModelVerdict, ...]
     owed: tuple[str, ...]  # the enrollments of the models that are not settled
     covers_your_record: bool  # False if none was given
-    not_shown: tuple[str, ...] = NOT_SHOWN
+    not_shown: tuple[str, ...]
 
     def __str__(self) -> str:
         models = [
             f"  Model {m.enrollment}: {_STATES[m.state].format(certificate=m.certificate)}"
             for m in self.models
         ]
-        copies = f"  Copies:  {self.exports} exported data set(s) are beyond the ledger's reach"
+        copies = (
+            f"  Copies:  at least {self.exports} exported data set(s) are beyond the ledger's reach"
+        )
         return "\n".join(
             [
                 f"VALID receipt for erasure {self.erasure}, as of {self.issued_at}.",
-                f"  Storage: the ledger states that at {self.shredded_at} it destroyed the keys "
+                f"  Storage: the ledger states that by {self.shredded_at} it destroyed the keys "
                 f"and ciphertext of {self.records} record(s)"
                 + (", yours among them" if self.covers_your_record else ""),
                 "  Ledger:  their commitments stay on the log; without the openings, which went "
@@ -83,36 +87,55 @@ def check_record(opening: Opening, digest: bytes, key: LogKey | StrPath) -> int:
 
 
 def check_receipt(
-    receipt: Receipt, key: LogKey | StrPath, opening: Opening | None = None
+    receipt: Receipt,
+    key: LogKey | StrPath,
+    opening: Opening | None = None,
+    log: CheckedLog | None = None,
 ) -> ReceiptVerdict:
-    """Every statement must be on the log. With `opening`, the receipt must cover that record."""
+    """Every statement must be on the log. With `opening`, the receipt must cover that record.
+
+    With the whole `log`, the receipt must also list all that the log says is owed for it.
+    """
     key, statement = LogKey.load(key), receipt.statement
     key.check(receipt.signature, receipt.signed_bytes())
-    _, checkpoint = check_proof(receipt.proof, Erased(statement.digest()).encode(), key)
-    for model in receipt.models:
-        _check_links(model, statement.digest())
-        for entry, proof in ((model.owed, model.owed_proof), (model.settled, model.settled_proof)):
-            under = (
-                checkpoint if entry is None else check_proof(proof or "", entry.encode(), key)[1]
-            )
-            require(under == checkpoint, Check.RECEIPT, "the receipt mixes checkpoints")
-    listed = [model.owed.enrollment for model in receipt.models]
-    whole = set(statement.models) <= set(listed) and len(set(listed)) == len(listed)
-    require(whole, Check.RECEIPT, "the receipt leaves out a model, or repeats one")
+    earlier = tuple(section.statement.digest() for section in receipt.earlier)
+    require(earlier == statement.earlier, Check.RECEIPT, "the receipt lacks an earlier erasure")
+    checkpoints = {found for section in receipt.sections for found in _check_section(section, key)}
+    require(len(checkpoints) == 1, Check.RECEIPT, "the receipt mixes checkpoints")
+    for section in receipt.sections if log is not None else ():
+        logged = log and log.owed.get(section.statement.digest())
+        same = logged == {model.owed.enrollment: model.owed.request for model in section.models}
+        require(same, Check.RECEIPT, "the log says that other models are owed; fetch a new receipt")
     if opening is not None:
-        covered = (opening.index, opening.commitment) in statement.records
+        covered = (opening.index, opening.commitment) in receipt.records
         require(covered, Check.RECORD, "the receipt does not cover this record")
-    models = tuple(map(_verdict, receipt.models))
+    models = tuple(map(_verdict, receipt.all_models))
     return ReceiptVerdict(
         erasure=statement.erasure,
         shredded_at=statement.time,
         issued_at=receipt.time,
-        records=len(statement.records),
-        exports=statement.exports,
+        records=len(receipt.records),
+        exports=max(section.statement.exports for section in receipt.sections),
         models=models,
-        owed=tuple(model.enrollment for model in models if model.state.startswith("awaiting")),
+        owed=tuple({m.enrollment: None for m in models if m.state.startswith("awaiting")}),
         covers_your_record=opening is not None,
+        not_shown=(*NOT_SHOWN, *([NOT_SHOWN_OFFLINE] if log is None else [])),
     )
+
+
+def _check_section(section: Section, key: LogKey) -> list[Checkpoint]:
+    """Returns the checkpoint that each of its proofs is under."""
+    digest = section.statement.digest()
+    proofs: list[tuple[Entry, str]] = [(Erased(digest), section.proof)]
+    for model in section.models:
+        _check_links(model, digest)
+        proofs.append((model.owed, model.owed_proof))
+        proofs += [] if model.settled is None else [(model.settled, model.settled_proof or "")]
+    checkpoints = [check_proof(proof, entry.encode(), key)[1] for entry, proof in proofs]
+    listed = [model.owed.enrollment for model in section.models]
+    whole = set(section.statement.models) <= set(listed) and len(set(listed)) == len(listed)
+    require(whole, Check.RECEIPT, "the receipt leaves out a model, or repeats one")
+    return checkpoints
 
 
 def _check_links(model: ModelProofs, statement: str) -> None:

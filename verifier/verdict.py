@@ -13,7 +13,7 @@ NOT_SHOWN = (
     "that the model being served is the released one",
 )
 NOT_SHOWN_WITHOUT_LOG = "that this is the only chain, or the newest state of it"
-NOT_SHOWN_WITH_LOG = "that the log shows everybody one history"
+NOT_SHOWN_WITH_LOG = "that the log showed its newest state, or shows everybody one history"
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Verdict:
     requested_by: tuple[str, ...]  # who did
     request_answered_by: int | None  # the step that answered the given request; None if not given
     release_checked: bool
-    on_log: bool  # whether the chain was checked against a public log
+    log_size: int | None  # of the public log that the chain was checked against, if any
     withdrawn: bool  # whether that log says that the model is out of use
     not_shown: tuple[str, ...]
     distance_steps: int = TOLERANCE  # for each certificate; the distances add up along the chain
@@ -101,5 +101,9 @@ class Verdict:
             ("Signer", signer),
             ("Request", request),
             ("Release", release),
-            *([("Log", f"this is the chain on the log, whole{withdrawn}")] if self.on_log else []),
+            *(
+                [("Log", f"its {self.log_size:,} entries hold this chain{withdrawn}")]
+                if self.log_size
+                else []
+            ),
         ]

@@ -10,7 +10,9 @@ from typer import Argument, Option
 from ...circuits.errors import InputError
 
 if TYPE_CHECKING:
+    from ...circuits.tlog import notes
     from ...ledger import Ledger, LedgerApi, Recipe
+    from ...verifier.log import CheckedLog
 
 TOKEN_VARIABLE = "ZKUNLEARN_TOKEN"
 _WHERE = f"The ledger's folder, or its URL with a token in {TOKEN_VARIABLE}."
@@ -27,15 +29,28 @@ def is_url(where: str) -> bool:
     return where.lower().startswith(("http://", "https://"))
 
 
-def reach(where: str | None, url: str | None = None, *, public: bool = False) -> "LedgerApi":
-    """The ledger that the arguments name. For its public log, no token is sent."""
+def reach(where: str | None, url: str | None = None) -> "LedgerApi":
+    """The ledger that the arguments name."""
     if (where is None) == (url is None):
         raise InputError("give either the ledger's folder or --url")
     if where is not None and not is_url(where):
         return embedded(Path(where))
     from ...ledger.web.client import Client
 
-    return Client(where or url or "", None if public else os.environ.get(TOKEN_VARIABLE))
+    return Client(where or url or "", os.environ.get(TOKEN_VARIABLE))
+
+
+def read_log(where: str, key: "notes.LogKey | str", *earlier: "notes.Checkpoint") -> "CheckedLog":
+    """A checked public log. The ledger may be somebody else's, so no token goes anywhere."""
+    from ...ledger import Ledger, Settings
+    from ...ledger.stores.settings import read_settings
+    from ...ledger.web.client import Client
+    from ...verifier import check_log
+
+    if not is_url(where) and read_settings(Path(where)) != Settings():
+        raise InputError(f"{where} names stores outside its folder; give its server's URL")
+    with Client(where) if is_url(where) else Ledger(where) as ledger:
+        return check_log(ledger.log_file, key, earlier)
 
 
 def embedded(folder: Path) -> "Ledger":

@@ -77,19 +77,23 @@ def recover(
             help="Give up all that a restored database has lost, and go on under a new log key.",
         ),
     ] = False,
+    accept_loss: Annotated[
+        bool, Option("--accept-loss", help="Erase the records that a restored key store has lost.")
+    ] = False,
 ) -> None:
     """Replay all erasures after a backup has been restored, and remove what is left over."""
     with embedded(folder) as ledger:
-        found = ledger.recover(new_log=new_log)
-    fate = "are erased" if new_log else "cannot be read without a newer backup of the key store"
-    say(
-        f"Destroyed {found.stray_keys} stray key(s) and {found.stray_blobs} stray blob(s).",
-        *(
-            [f"{found.keyless_records} record(s) have no key, and {fate}."]
-            * bool(found.keyless_records)
-        ),
-        *([f"Publish the new {folder / 'log.pub'}. The old key is beside it."] * new_log),
-    )
+        found = ledger.recover(new_log=new_log, accept_loss=accept_loss)
+    say(f"Destroyed {found.stray_keys} stray key(s) and {found.stray_blobs} stray blob(s).")
+    if new_log:
+        say(f"Publish the new {folder / 'log.pub'}. The old key is beside it.")
+    if found.keyless_records and not found.erased:
+        raise InputError(
+            f"{found.keyless_records} record(s) have no key; restore a newer backup of the key "
+            "store and run this again, or give --accept-loss"
+        )
+    if found.keyless_records:
+        say(f"Erased {found.keyless_records} record(s) that had no key.")
 
 
 def create(

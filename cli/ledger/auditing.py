@@ -8,7 +8,7 @@ from typer import Option
 from ...circuits.errors import InputError
 from ...circuits.files import read_capped, replace_file
 from ..console import say
-from .access import Folder, LogKey, Where, check_new, embedded, reach
+from .access import Folder, LogKey, Where, check_new, embedded, read_log
 
 _RPC = Option(metavar="URL", envvar="ZKUNLEARN_RPC", help="An EVM node's JSON-RPC URL.")
 
@@ -44,7 +44,6 @@ def audit(
 ) -> None:
     """Read the whole log, and check it against a saved checkpoint and against its anchors."""
     from ...circuits.tlog import notes
-    from ...verifier import check_log
 
     check_new(None if save == since else save)
     log_key, saved, anchored = notes.LogKey.load(key), [], []
@@ -57,8 +56,7 @@ def audit(
         if rpc is None:
             raise InputError("--contract needs --rpc")
         anchored = Anchor(rpc, contract, log_key).checkpoints()
-    with reach(where, public=True) as ledger:
-        log = check_log(ledger.log_file, log_key, [*saved, *anchored])
+    log = read_log(where, log_key, *saved, *anchored)
     covered = max((checkpoint.size for checkpoint in anchored), default=0)
     say(
         f"VALID: {log.checkpoint.size:,} entries, all well formed, and one chain for each of "

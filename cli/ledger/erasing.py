@@ -11,7 +11,7 @@ from ...circuits.errors import InputError, Rejected
 from ...circuits.files import replace_file
 from ..auditing import Train
 from ..console import json_failures, say
-from .access import Folder, LogKey, Where, check_writable, embedded, reach
+from .access import Folder, LogKey, Where, check_writable, embedded, reach, read_log
 
 if TYPE_CHECKING:
     from ...attacks.erasing import LastAudit
@@ -110,6 +110,9 @@ def check_receipt(
     opening: Annotated[
         Path | None, Option(metavar="FILE", help="Also check that it covers this record of yours.")
     ] = None,
+    log: Annotated[
+        str | None, Option("--log", metavar="LOG", help="Also check it against the whole log.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the verdict as JSON.")] = False,
 ) -> None:
     """Check a receipt offline. Exits 0 if valid, 1 if rejected, 2 on unusable input."""
@@ -117,7 +120,12 @@ def check_receipt(
     from ...verifier import receipts
 
     with json_failures(as_json):
-        verdict = receipts.check_receipt(Receipt.load(file), key, opening and Opening.load(opening))
+        verdict = receipts.check_receipt(
+            Receipt.load(file),
+            key,
+            opening and Opening.load(opening),
+            read_log(log, key) if log else None,
+        )
     text = json.dumps({"valid": True, **dataclasses.asdict(verdict)}) if as_json else str(verdict)
     say(*text.splitlines())
 
@@ -141,11 +149,12 @@ def _check_target(path: Path | None) -> None:
 
 
 def _hand_over(receipt: "Receipt", path: Path | None) -> None:
-    count = len(receipt.statement.records)
-    owed = sum(model.settled is None for model in receipt.models)
+    count = len(receipt.records)
+    trained = len({model.owed.enrollment for model in receipt.all_models})
+    owed = len({model.owed.enrollment for model in receipt.all_models if model.settled is None})
     say(
         f"Erasure {receipt.statement.erasure}: {count} record(s) shredded.",
-        f"{len(receipt.models)} model(s) were trained on them, and {owed} are still owed.",
+        f"{trained} model(s) were trained on them, and {owed} are still owed.",
     )
     if path is not None:
         replace_file(path, receipt.text())

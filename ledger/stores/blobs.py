@@ -52,6 +52,14 @@ def open_blobs(url: str | None, folder: Path) -> BlobStore:
     return LocalBlobs(Path(root)) if local else RemoteBlobs(system, root)  # fsspec never syncs
 
 
+def lasting(url: str) -> str:
+    """A new ledger's URL, in a form that means the same store to every later process."""
+    if "memory:" in url:
+        raise InputError("a store in memory would lose the records; give one that lasts")
+    path = url.removeprefix("file://")
+    return url if ":" in path else str(Path(path).expanduser().resolve())
+
+
 class LocalBlobs:
     """Files, in subfolders by the last two characters of their names."""
 

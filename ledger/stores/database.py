@@ -1,5 +1,6 @@
 """SQLite or PostgreSQL, with one lock that all of a ledger's writers share."""
 
+import contextlib
 import fcntl
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,7 +32,7 @@ class Database:
             )
             event.listen(self.engine, "connect", _configure_sqlite)
         elif url.startswith(("postgresql://", "postgres://")):
-            address = sql.make_url(url).set(drivername="postgresql+psycopg")
+            address = _postgresql_url(url)
             self.engine = sql.create_engine(address, hide_parameters=True, pool_pre_ping=True)
             event.listen(self.engine, "connect", _configure_postgresql)
         else:
@@ -94,6 +95,16 @@ def chunks(items: Iterable[_Item], size: int = 500) -> Iterator[Sequence[_Item]]
     iterator = iter(items)
     while piece := list(islice(iterator, size)):
         yield piece
+
+
+def _postgresql_url(url: str) -> sql.URL:
+    """No error may quote the URL: what the parser takes for a host or port may be the password."""
+    with contextlib.suppress(ValueError, exc.ArgumentError):
+        if "@" not in ((address := sql.make_url(url)).host or ""):
+            return address.set(drivername="postgresql+psycopg")
+    raise InputError(
+        "the database's URL is not valid; percent-encode any @, : or / in its password"
+    )
 
 
 def _configure_sqlite(connection: Any, _: Any) -> None:

@@ -11,7 +11,7 @@ KEY_BYTES = 32
 
 Place = tuple[str, int]  # a record's id, and the slot of its key
 
-_MARK = struct.Struct("<IQ32s")
+_MARK = struct.Struct("<IQ32sQ")
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,17 @@ class Mark:
 
     generation: int
     checkpoint: Checkpoint
+    changes: int  # that the log does not show: fences, exports and lineage
 
     def encode(self) -> bytes:
-        """44 bytes."""
-        return _MARK.pack(self.generation, self.checkpoint.size, self.checkpoint.root)
+        """52 bytes."""
+        return _MARK.pack(self.generation, self.checkpoint.size, self.checkpoint.root, self.changes)
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
         """From bytes that start with a mark."""
-        generation, size, root = _MARK.unpack_from(data)
-        return cls(generation, Checkpoint(size, root))
+        generation, size, root, changes = _MARK.unpack_from(data)
+        return cls(generation, Checkpoint(size, root), changes)
 
 
 class KeyStore(Protocol):

@@ -20,7 +20,12 @@ from .keys import KEY_BYTES, Mark, Place
 
 _SLOT = struct.Struct("<16sI12s48s48x")  # record id, wrapping key's number, nonce, wrapped key
 _CELL = struct.Struct("<I32s28x")  # a wrapping key's number, and the key; a file has two cells
+_WRAPPER, _WRAPPER_AT = struct.Struct("<I"), 64  # in slot 0: the newest wrapping key's number
 _SCAN_SLOTS = 8192
+_MISMATCH = (
+    "the key store is damaged, or `keys` and `secrets` are from different rotations; "
+    "restore the newest backups of both"
+)
 
 
 class LocalKeys:
@@ -34,7 +39,7 @@ class LocalKeys:
         """Set up an empty store."""
         for folder in (self._slots.parent, self._secrets):
             folder.mkdir(mode=0o700)
-        write_new(self._slots, bytes(_SLOT.size))
+        write_new(self._slots, (bytes(_WRAPPER_AT) + _WRAPPER.pack(1)).ljust(_SLOT.size, b"\0"))
         write_new(self._wrapping, bytes(_CELL.size) + _CELL.pack(1, os.urandom(KEY_BYTES)))
         sync(self._slots.parent)
 
@@ -84,7 +89,7 @@ class LocalKeys:
     def mark(self) -> Mark:
         """The mark, which is slot 0."""
         with self._open() as file:
-            return Mark.decode(os.pread(file, _SLOT.size, 0).ljust(_SLOT.size, b"\0"))
+            return Mark.decode(os.pread(file, _SLOT.size, 0))
 
     def set_mark(self, mark: Mark) -> None:
         """Replace the mark."""
@@ -102,12 +107,14 @@ class LocalKeys:
     def _rewrap(self) -> None:
         ciphers = self._ciphers()
         number, cipher = max(ciphers.items())
+        with self._open(write=True) as file:
+            write_at(file, _WRAPPER_AT, _WRAPPER.pack(number))
         for first in range(1, self.reserve(1)[0], _SCAN_SLOTS):
             with self._open(write=True) as file:
                 slots = _scan(file, first)
                 for k, slot in enumerate(slots):
-                    if key := any(slot) and _unwrap(slot, ciphers):
-                        slots[k] = _wrap(slot[:16], key, number, cipher)
+                    if any(slot):
+                        slots[k] = _wrap(slot[:16], _unwrap(slot, ciphers), number, cipher)
                 write_at(file, first * _SLOT.size, b"".join(slots))
         self._set_cell(number - 1, bytes(_CELL.size))
 
@@ -117,7 +124,7 @@ class LocalKeys:
             os.fsync(file.fileno())
 
     def _ciphers(self) -> dict[int, AESGCM]:
-        cells = _CELL.iter_unpack(self._wrapping.read_bytes())
+        cells = _CELL.iter_unpack(self._wrapping.read_bytes().ljust(2 * _CELL.size, b"\0"))
         return {number: AESGCM(key) for number, key in cells if number}
 
     @contextmanager
@@ -126,6 +133,9 @@ class LocalKeys:
         file = os.open(self._slots, os.O_RDWR if write else os.O_RDONLY)
         try:
             fcntl.flock(file, fcntl.LOCK_EX if write else fcntl.LOCK_SH)
+            wrapper = os.pread(file, _WRAPPER.size, _WRAPPER_AT).ljust(_WRAPPER.size, b"\0")
+            if _WRAPPER.unpack(wrapper)[0] not in self._ciphers():
+                raise Unavailable(_MISMATCH)
             yield file
             if write:
                 os.fsync(file)
@@ -148,9 +158,9 @@ def _wrap(record: bytes, key: bytes, number: int, cipher: AESGCM) -> bytes:
     return _SLOT.pack(record, number, nonce, cipher.encrypt(nonce, key, record))
 
 
-def _unwrap(slot: bytes, ciphers: dict[int, AESGCM]) -> bytes | None:
+def _unwrap(slot: bytes, ciphers: dict[int, AESGCM]) -> bytes:
     record, number, nonce, wrapped = _SLOT.unpack(slot)
     try:
-        return ciphers[number].decrypt(nonce, wrapped, record) if number in ciphers else None
-    except InvalidTag:
-        raise Unavailable("the key store is damaged; restore it from a backup") from None
+        return ciphers[number].decrypt(nonce, wrapped, record)
+    except (InvalidTag, KeyError):
+        raise Unavailable(_MISMATCH) from None

@@ -1,6 +1,7 @@
 """The log's entries and hash tiles, in the database."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
@@ -15,10 +16,23 @@ _AT = (tiles.c.level == bindparam("at_level")) & (tiles.c.number == bindparam("a
 _READ, _DELETE, _HEAD = select(tiles.c.hashes).where(_AT), delete(tiles).where(_AT), select(head)
 
 
-def position(db: Connection) -> tuple[int, int]:
-    """The log's generation and size."""
-    generation, size = db.execute(_HEAD).one()
-    return generation, size
+class Position(NamedTuple):
+    """The database's one row on the state of the log."""
+
+    generation: int
+    size: int
+    changes: int
+    trouble: str | None
+
+
+def position(db: Connection) -> Position:
+    """Where the log stands."""
+    return Position(*db.execute(_HEAD).one())
+
+
+def note_change(db: Connection) -> None:
+    """Count a change that makes no entry, so that a database which has lost it shows too."""
+    db.execute(update(head).values(changes=head.c.changes + 1))
 
 
 def tree(db: Connection) -> TiledTree:
@@ -28,7 +42,7 @@ def tree(db: Connection) -> TiledTree:
 
 def append(db: Connection, new: Sequence[Entry]) -> range:
     """Add entries in the caller's transaction, and return their indexes."""
-    first, encoded = position(db)[1], [entry.encode() for entry in new]
+    first, encoded = position(db).size, [entry.encode() for entry in new]
     if encoded:
         db.execute(
             insert(entries), [{"number": k, "data": e} for k, e in enumerate(encoded, first)]

@@ -18,6 +18,7 @@ from sqlalchemy import (
 )
 
 REVISION = "0001"
+KEYS_LOST, RECOVERING = "keys lost", "recovering"
 
 metadata = MetaData()
 Number = BigInteger().with_variant(Integer, "sqlite")  # only this spelling is SQLite's row id
@@ -27,6 +28,8 @@ head = Table(
     metadata,
     Column("generation", Integer, nullable=False),
     Column("size", BigInteger, nullable=False),
+    Column("changes", BigInteger, nullable=False),
+    Column("trouble", Text),  # KEYS_LOST or RECOVERING, until `recover` has ended it
 )
 entries = Table(
     "entries",

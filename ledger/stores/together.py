@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select, update
 
 from ...circuits.files import replace_file
 from ...circuits.tlog import merkle
@@ -23,8 +23,10 @@ from .blobs import open_blobs
 from .database import Database
 from .keys import KeyStore, Mark, Place
 from .local_keys import LocalKeys
-from .schema import erasures, intents, records
+from .schema import KEYS_LOST, erasures, head, intents, records
 from .settings import PUBLIC_KEY, Settings
+
+BLOB_MARKER = "zkunlearn-ledger"
 
 
 class RolledBack(Unavailable):
@@ -32,7 +34,7 @@ class RolledBack(Unavailable):
 
     def __init__(self) -> None:
         super().__init__(
-            "the database is older than the log that this ledger has signed, so it takes no "
+            "the database is older than the log and the keys, so it takes no "
             "writes; restore a newer one, or run `zkunlearn ledger recover --new-log`"
         )
 
@@ -87,7 +89,7 @@ class Stores:
             marked = self._catch_up(db)
             yield db
             db.commit()
-            if log.position(db)[1] > marked:
+            if log.position(db) != marked:
                 self.advance(db)
 
     @contextmanager
@@ -98,7 +100,7 @@ class Stores:
         """
         mark = self.keys.mark()
         with self.database.reading() as db:
-            generation, size = log.position(db)
+            generation, size, *_ = log.position(db)
             if mark.generation >= generation and not mark.checkpoint.size <= covering < size:
                 tree, signer = self._checked_tree(db, mark), self.signer(generation)
                 yield db, Signed(signer, mark.checkpoint, signer.sign(mark.checkpoint), tree)
@@ -124,8 +126,9 @@ class Stores:
 
     def advance(self, db: Connection) -> None:
         """Move the mark to the end of the committed log."""
-        generation, size = log.position(db)
-        self.keys.set_mark(Mark(generation, Checkpoint(size, log.tree(db).subtree(0, size))))
+        generation, size, changes, _ = log.position(db)
+        checkpoint = Checkpoint(size, log.tree(db).subtree(0, size))
+        self.keys.set_mark(Mark(generation, checkpoint, changes))
 
     def intend(self, db: Connection, intent: Intent) -> None:
         """Commit a note of keys that are about to be stored, so that a crash strands none."""
@@ -133,11 +136,15 @@ class Stores:
         db.commit()
         db.execute(delete(intents))  # takes effect with the rest of the write, or not at all
 
-    def _catch_up(self, db: Connection) -> int:
+    def _catch_up(self, db: Connection) -> log.Position:
         """Undo a write that was cut short, and replay erasures that the key store has missed."""
-        mark, (generation, size) = self.keys.mark(), log.position(db)
-        if mark.generation >= generation:
+        mark, now = self.keys.mark(), log.position(db)
+        if mark.generation >= now.generation:
             self._checked_tree(db, mark)
+        try:
+            next(self.blobs.read(BLOB_MARKER))
+        except FileNotFoundError:  # deleting from the wrong place would look like success
+            raise Unavailable("the blob store is not where the ledger's settings say") from None
         for plan in db.scalars(select(intents.c.plan)).all():
             intent = msgspec.json.decode(plan, type=Intent)
             self.keys.destroy(intent.places)
@@ -145,20 +152,24 @@ class Stores:
                 self.blobs.delete(blob)
             db.execute(delete(intents))
             db.commit()
-        if (mark.generation, mark.checkpoint.size) != (generation, size):
-            since = mark.checkpoint.size if mark.generation == generation else 0
-            missed = select(erasures.c.id).where(erasures.c.entry >= since)
-            rows = db.execute(
-                select(records.c.id, records.c.slot).where(records.c.erasure.in_(missed))
-            )
-            self.keys.destroy([(record, slot) for record, slot in rows])
+        if (mark.generation, mark.checkpoint.size, mark.changes) != now[:3]:
+            self._replay(db, mark.checkpoint.size if mark.generation == now.generation else 0)
             self.advance(db)
-        return size
+        return log.position(db)
+
+    def _replay(self, db: Connection, since: int) -> None:
+        places = select(records.c.id, records.c.slot)
+        missed = records.c.erasure.in_(select(erasures.c.id).where(erasures.c.entry >= since))
+        self.keys.destroy([(record, slot) for record, slot in db.execute(places.where(missed))])
+        newer = db.execute(places.where(records.c.entry >= since, records.c.erasure.is_(None)))
+        if None in self.keys.get([(record, slot) for record, slot in newer]):
+            db.execute(update(head).where(head.c.trouble.is_(None)).values(trouble=KEYS_LOST))
+            db.commit()
 
     def _checked_tree(self, db: Connection, mark: Mark) -> TiledTree:
-        (generation, size), tree, marked = log.position(db), log.tree(db), mark.checkpoint
-        ahead = mark.generation > generation or marked.size > size
-        if ahead or tree.subtree(0, marked.size) != marked.root:
+        now, tree, marked = log.position(db), log.tree(db), mark.checkpoint
+        ahead = mark.generation > now.generation or marked.size > now.size
+        if ahead or mark.changes > now.changes or tree.subtree(0, marked.size) != marked.root:
             raise RolledBack
         return tree
 

@@ -1,6 +1,5 @@
 """A ledger that is reached over HTTP."""
 
-import ipaddress
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from ...circuits.progress import log
 from ...circuits.receipts import Opening, Receipt
 from ...circuits.tlog.tiles import MAX_BUNDLE_BYTES
 from .. import messages as m
+from ..addresses import check_private, is_loopback
 from ..api import Content, LedgerApi, chunks_of
 from ..errors import STATUS, TooLarge, Unavailable
 from ..reading import checked_id
@@ -22,14 +22,6 @@ from ..reading import checked_id
 _MAX_REPLY_BYTES = 2**30
 _ERRORS = {kind.__name__: kind for kind in STATUS}
 _Result = TypeVar("_Result")
-
-
-def is_loopback(host: str) -> bool:
-    """Whether traffic to this host stays on this machine."""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class Client(LedgerApi):
@@ -41,8 +33,8 @@ class Client(LedgerApi):
         except httpx2.InvalidURL:
             raise InputError("the ledger's URL is not valid") from None
         local = is_loopback(address.host)
-        if token and address.scheme != "https" and not local:
-            raise InputError("a token and records must not cross a network in the clear; use https")
+        if token:
+            check_private(str(address), "a token and records")
         headers = {"Authorization": f"Bearer {quote(token.strip())}"} if token else {}
         timeout = httpx2.Timeout(600, connect=10)
         self._http = httpx2.Client(

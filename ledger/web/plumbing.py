@@ -3,6 +3,7 @@
 FastAPI's own body parameters are read and parsed before any dependency runs.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from typing import Annotated, Any, TypeVar
 
@@ -24,6 +25,7 @@ MAX_JSON_BYTES = 2**25
 MAX_EVIDENCE_BYTES = 2**28
 BINARY = "application/octet-stream"
 
+_STALL_SECONDS = 60
 _BEARER = HTTPBearer(auto_error=False)
 _REFERENCE = "#/components/schemas/{name}"
 _Message = TypeVar("_Message")
@@ -100,7 +102,14 @@ async def capped(request: Request, limit: int) -> AsyncIterator[bytes]:
     refusal, size = TooLarge(f"the limit for this body is {limit:,} bytes"), 0
     if int(request.headers.get("content-length", 0)) > limit:
         raise refusal
-    async for chunk in request.stream():
+    stream = request.stream()
+    while True:
+        try:
+            chunk = await asyncio.wait_for(anext(stream, None), _STALL_SECONDS)
+        except TimeoutError:
+            raise InputError("the body stalled; nothing was stored") from None
+        if chunk is None:
+            return
         if (size := size + len(chunk)) > limit:
             raise refusal
         yield chunk

@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import unquote
 
 import anyio.from_thread
+import anyio.to_thread
 from fastapi import FastAPI, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from msgspec.structs import replace
@@ -20,6 +22,7 @@ from ..recipes import confined
 from .plumbing import BINARY, MAX_EVIDENCE_BYTES, Routes, capped, message, reply
 
 MAX_RECORD_BYTES = 2**40
+_UPLOADS = 64
 _STREAMED_BYTES = 2**20
 
 Key = Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=512)]
@@ -46,8 +49,10 @@ def create_app(ledger: Ledger, recipes: Path | None = None) -> FastAPI:
 
 
 def _records(routes: Routes, ledger: Ledger) -> None:
+    uploads = anyio.CapacityLimiter(_UPLOADS)  # so that slow ones never hold up an erasure
+
     @routes.add("POST /records", "write", Opening, bytes, 201)
-    def put(request: Request, subject: Annotated[str, Header()], key: Key = None) -> Response:
+    async def put(request: Request, subject: Annotated[str, Header()], key: Key = None) -> Response:
         """Store the body as one record. The header `Subject` is percent-encoded UTF-8."""
         body = capped(request, MAX_RECORD_BYTES)
 
@@ -58,7 +63,8 @@ def _records(routes: Routes, ledger: Ledger) -> None:
             while (chunk := anyio.from_thread.run(next_chunk)) is not None:
                 yield chunk
 
-        return reply(ledger.put(_decoded(subject), chunks(), idempotency_key=key), 201)
+        store = partial(ledger.put, _decoded(subject), chunks(), idempotency_key=key)
+        return reply(await anyio.to_thread.run_sync(store, limiter=uploads), 201)
 
     @routes.add("POST /batches", "write", list[Opening], list[m.NewRecord], 201)
     def put_batch(
@@ -119,7 +125,7 @@ def _models(routes: Routes, ledger: Ledger, recipes: Path) -> None:
     ) -> Response:
         """Verify and log an enrollment, and record its lineage."""
         given = replace(given, recipe=given.recipe and confined(given.recipe, recipes))
-        return reply(models.register(ledger.stores, given, replace_recipe=False))
+        return reply(models.register(ledger.stores, given, by_market=False))
 
     @routes.add("GET /models/{enrollment}", "operate", m.ModelStatus)
     def model(enrollment: str) -> Response:

@@ -7,8 +7,8 @@ import uvicorn
 
 from ...circuits.errors import InputError
 from ...circuits.progress import log
+from ..addresses import is_loopback
 from ..embedded import Ledger
-from .client import is_loopback
 from .server import create_app
 
 

@@ -79,7 +79,7 @@ def test_erase_does_all_three_deletes():
     assert owed_in("receipt") == []
     assert accuracy("test-forget.npz") <= 0.15
     log = ("--log", "L", "--log-key", "L/log.pub")
-    assert "chain on the log" in run("verify", "space/evidence", *log).stdout
+    assert "hold this chain" in run("verify", "space/evidence", *log).stdout
     assert "later certificate" in run("verify", "before", *log, status=1).stderr
 
 

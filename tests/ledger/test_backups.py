@@ -9,7 +9,18 @@ from sqlalchemy import delete, insert, select
 from tests.ledger.both import both_stacks
 from tests.ledger.test_records import row_of
 from zkunlearn.circuits.tlog.notes import LogKey
-from zkunlearn.ledger import Conflict, Gone, Ledger, NewRecord, NotFound, Unavailable, check_receipt
+from zkunlearn.ledger import (
+    Conflict,
+    Gone,
+    Ledger,
+    NewRecord,
+    NotFound,
+    Unavailable,
+    check_receipt,
+    erasures,
+    upkeep,
+)
+from zkunlearn.ledger.messages import ErasureOrder
 from zkunlearn.ledger.stores.schema import metadata
 from zkunlearn.verifier import check_log
 
@@ -31,9 +42,13 @@ def backup(ledger, settings, store):
         return restore
     if store == "keys" and settings.vault:
         vault, mount = hvac.Client(settings.vault), f"{settings.vault_name}-keys"
-        paths = [f"{mount}/groups/{k}" for k in vault.list(f"{mount}/groups")["data"]["keys"]]
-        saved = {path: vault.read(path)["data"] for path in [*paths, f"{mount}/secrets/mark"]}
-        return lambda: [vault.write_data(path, data=data) for path, data in saved.items()]
+        paths = [f"groups/{k}" for k in vault.list(f"{mount}/metadata/groups")["data"]["keys"]]
+        saved = {
+            p: vault.read(f"{mount}/data/{p}")["data"]["data"] for p in [*paths, "secrets/mark"]
+        }
+        return lambda: [
+            vault.write_data(f"{mount}/data/{p}", data={"data": d}) for p, d in saved.items()
+        ]
     root = ledger.stores.folder
     folder = root.parent / "bucket" if settings.blobs else root / store
     copy = shutil.copytree(folder, root.parent / f"backup-{store}")
@@ -92,7 +107,7 @@ def test_a_restored_database_signs_nothing_until_a_new_log_starts(ledger, settin
     assert check_receipt(receipt, ledger.stores.folder / "0.log.pub").records == 1
     assert check_receipt(ledger.shred(subject="leaves"), ledger.key, stored[0]).records == 1
     assert ledger.get(ledger.put("new", b"1").record) == b"1"
-    assert check_log(ledger.log_file, ledger.key).checkpoint.size == 4
+    assert check_log(ledger.log_file, ledger.key).checkpoint.size == 5
 
 
 def test_a_database_with_another_history_of_the_same_length_is_noticed(ledger, settings, tmp_path):
@@ -130,11 +145,67 @@ def test_an_old_key_store_exposes_a_key_until_rotation(ledger, settings, stored)
     ledger.rotate_keys()
     assert ledger.get(stored[1].record) == b"kept"
     restore()
-    if settings.vault:
-        with pytest.raises(Unavailable, match="too old"):
-            key_of(ledger, row)
-    else:
-        assert key_of(ledger, row) is None
+    with pytest.raises(Unavailable, match=r"too old|different rotations"):
+        key_of(ledger, row)
+
+
+def test_old_secrets_or_an_empty_key_store_are_named_and_destroy_nothing(ledger, settings, stored):
+    old = backup(ledger, settings, "secrets")
+    ledger.rotate_keys()
+    slots, secrets = ledger.stores.folder / "keys/slots", ledger.stores.folder / "secrets/wrapping"
+    good = {path: path.read_bytes() for path in (slots, secrets)}
+    for damage in (old, lambda: slots.write_bytes(b"")):
+        damage()
+        for call in (lambda: ledger.put("ann", b""), lambda: ledger.recover(new_log=True)):
+            with pytest.raises(Unavailable, match="key store is damaged"):
+                call()
+        for path, data in good.items():
+            path.write_bytes(data)
+    assert ledger.get(stored[1].record) == b"kept"
+
+
+def test_a_key_store_that_has_lost_keys_takes_no_records_until_that_is_settled(ledger, settings):
+    old = backup(ledger, settings, "keys")
+    record = ledger.put("ann", b"1").record
+    newer = (ledger.stores.folder / "keys/slots").read_bytes()
+    old()
+    with pytest.raises(Unavailable, match="keys lost"):
+        ledger.put("bob", b"")
+    assert ledger.recover().keyless_records == 1
+    (ledger.stores.folder / "keys/slots").write_bytes(newer)
+    assert ledger.recover().keyless_records == 0
+    assert [ledger.get(r) for r in (record, ledger.put("bob", b"2").record)] == [b"1", b"2"]
+    old()
+    assert ledger.recover(accept_loss=True).keyless_records == 2
+    assert ledger.get(ledger.put("bob", b"3").record) == b"3"
+
+
+def test_a_database_that_has_lost_only_a_fence_is_noticed(ledger, settings, stored):
+    restore = backup(ledger, settings, "database")
+    erasures.begin(ledger.stores, ErasureOrder("leaves"))
+    restore()
+    with pytest.raises(Unavailable, match="older than the log"):
+        ledger.put("new", b"")
+
+
+def test_a_new_log_that_was_cut_short_is_finished(ledger, settings, stored):
+    restore = backup(ledger, settings, "database")
+    ledger.shred(subject="leaves")
+    restore()
+    upkeep._start_new_log(ledger.stores)
+    assert ledger.recover(new_log=True) == upkeep.Recovered(0, 0, 1, True)
+
+
+@pytest.mark.parametrize("settings", ["servers"], indirect=True)
+def test_a_writer_that_has_lost_the_lock_cannot_put_a_key_back(ledger, settings, stored):
+    row = row_of(ledger, stored[0].record)
+    stale = ledger.stores.keys._load(row.slot)
+    path = f"{settings.vault_name}-keys/data/groups/{row.slot}"
+    for subject in ("leaves", "stays"):
+        ledger.shred(subject=subject)
+        with pytest.raises(Unavailable, match="check-and-set"):
+            ledger.stores.keys._store(row.slot, *stale)
+        assert hvac.Client(settings.vault).read(f"{path}?version={stale[1]}") is None
 
 
 @pytest.mark.parametrize("settings", ["servers"], indirect=True)

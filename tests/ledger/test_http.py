@@ -13,7 +13,7 @@ import pytest
 
 from tests import kit
 from tests.ledger.test_models import Maker
-from tests.ledger.test_records import blob_of
+from tests.ledger.test_records import blob_of, ciphertexts
 from zkunlearn.circuits.errors import InputError, Rejected
 from zkunlearn.ledger import Gone, NewRecord, NotFound, Recipe, TooLarge, Unavailable, check_record
 from zkunlearn.ledger.errors import Conflict, Forbidden, Unauthorized
@@ -90,7 +90,19 @@ def test_oversized_input_is_refused_before_it_is_read(ledger, client, url):
     assert client._http.post("/batches", content=iter([bytes(2**20)] * 33)).status_code == 413
     with pytest.raises(TooLarge, match="10,000"):
         client.put_batch([NewRecord("ann", b"")] * 10_001)
-    assert not list(ledger.stores.blobs.names())
+    assert not ciphertexts(ledger)
+
+
+def test_stalled_uploads_hold_up_no_erasure(client, url):
+    client.put("ann", b"")
+    stalled = [http.client.HTTPConnection(url.removeprefix("http://")) for _ in range(45)]
+    for connection in stalled:
+        headers = {"Content-Length": "9", "Subject": "bob", **client._http.headers}
+        connection.request("POST", "/records", headers=headers)
+    client._http.timeout = 30
+    assert client.shred(subject="ann").records
+    for connection in stalled:
+        connection.close()
 
 
 def test_streams_that_are_cut_off_end_as_errors(ledger, client):

@@ -95,7 +95,7 @@ def grown(ledger):
     checkpoints = []
     for size in (1, 255, 256, 257, 700, 65_535, 65_536, 66_000):
         with ledger.stores.writing() as db:
-            log.append(db, [entry(k) for k in range(log.position(db)[1], size)])
+            log.append(db, [entry(k) for k in range(log.position(db).size, size)])
         checkpoints.append(open_checkpoint(ledger.log_file("checkpoint").decode(), ledger.key))
     return checkpoints
 

@@ -17,6 +17,7 @@ from zkunlearn.circuits.requests import sign_request
 from zkunlearn.ledger import Conflict, Gone, Pending, Recipe, Selection, check_receipt, resuming
 from zkunlearn.ledger.api import enrollment_digest
 from zkunlearn.ledger.messages import ErasureOrder, Step
+from zkunlearn.ledger.stores import log
 from zkunlearn.prover import unlearn
 from zkunlearn.prover.settling import answer, settle
 from zkunlearn.prover.workspace import Workspace
@@ -122,7 +123,8 @@ def test_a_subjects_shred_waits_for_its_single_records_too(market):
     )
     with pytest.raises(Pending):
         market.shred(record=first.id)
-    market.shred(subject="ann", deadline=0)
+    receipt = market.shred(subject="ann", deadline=0)
+    assert states(market, receipt) == ["awaiting retraining"] * 2
     assert len(list(market.stores.keys.places())) == 1
 
 
@@ -171,14 +173,21 @@ def test_retraining_settles_what_no_request_can(market, space, tmp_path, rng):
         market.withdraw(old, clean, kit.STRANGER)
     market.withdraw(old, clean, kit.OPERATOR)
     assert states(market, receipt) == ["retrained", "awaiting retraining"]
+    with pytest.raises(Conflict, match="withdrawn"):
+        register(market, space)
     assert "WITHDRAWN" in str(verify(space.evidence, log=check_log(market.log_file, market.key)))
 
 
 def test_more_lineage_reopens_a_debt_that_its_request_may_not_cover(market, space):
+    same = market.create_dataset(Selection())
     market.put("ann", b"a3")
     later = market.create_dataset(Selection())
     receipt = settle(market, market.shred(subject="ann"))
+    market.register(space.evidence, [same.id])
+    assert states(market, receipt) == ["certified"]
     market.register(space.evidence, [later.id])
+    with pytest.raises(Rejected, match="other models are owed"):
+        check_receipt(receipt, market.key, log=check_log(market.log_file, market.key))
     assert states(market, receipt) == ["awaiting retraining"]
 
 
@@ -208,7 +217,7 @@ class TestCertificates:
         with pytest.raises(Conflict, match="one chain"):
             market.submit_step(Step(folder.certificate(1), list(folder.requests(1))))
 
-        log, unknown = (
+        read, unknown = (
             check_log(market.log_file, market.key),
             kit.enrolled(tmp_path / "u", [(1, 1, 1)], rng),
         )
@@ -218,8 +227,18 @@ class TestCertificates:
             (unknown, "enrollment"),
         ):
             with pytest.raises(Rejected, match=words) as caught:
-                verify(own.evidence, log=log)
+                verify(own.evidence, log=read)
             assert caught.value.check == Check.LOG_CHAIN
+
+    def test_a_log_that_credits_a_certificate_with_another_request(self, market, space):
+        (done,), (waiting,) = (
+            settle(market, market.shred(subject="ann")).models,
+            market.shred(subject="bob").models,
+        )
+        with market.stores.writing() as db:
+            log.append(db, [replace(done.settled, request=waiting.owed.request)])
+        with pytest.raises(Rejected, match="misstates"):
+            verify(space.evidence, log=check_log(market.log_file, market.key))
 
     def test_a_certificate_that_was_never_submitted_is_picked_up(self, market, space, tmp_path):
         receipt = market.shred(subject="ann")
@@ -229,6 +248,8 @@ class TestCertificates:
         assert states(market, receipt) == ["certified"]
 
 
-def test_a_recipes_files_must_exist(ledger, space):
+def test_a_recipe_is_checked_when_it_is_registered(ledger, space):
+    with pytest.raises(InputError, match="fraction"):
+        ledger.register(space.evidence, [], Recipe("a/b", __file__, fraction=5))
     with pytest.raises(InputError, match=r"absent\.npz does not exist"):
         ledger.register(space.evidence, [], replace(Recipe("a/b", __file__), holdout="absent.npz"))

@@ -32,6 +32,8 @@ def case(tmp_path_factory):
         register(ledger, space)
         early, other = ledger.shred(subject="ann"), ledger.shred(subject="bob")
         receipt, other = settle(ledger, early), ledger.receipt(other.statement.erasure)
+        ledger.put("ann", b"again")
+        summed = ledger.shred(subject="ann")
         signer = ledger.stores.signer(0)
     return SimpleNamespace(**locals(), key=signer.key)
 
@@ -54,10 +56,13 @@ def settled_as(receipt, other):
 LIES = {
     "another record": (
         lambda c: replace(
-            c.receipt, statement=replace(c.receipt.statement, records=c.other.statement.records)
+            c.receipt,
+            statement=replace(c.receipt.statement, records=c.other.statement.records),
+            models=(),
         ),
         Check.LOG_TREE,
     ),
+    "an earlier erasure left out": (lambda c: replace(c.summed, earlier=()), Check.RECEIPT),
     "a model left out": (lambda c: replace(c.receipt, models=()), Check.RECEIPT),
     "a model twice": (lambda c: replace(c.receipt, models=c.receipt.models * 2), Check.RECEIPT),
     "another erasure's model": (lambda c: replace(c.receipt, models=c.other.models), Check.RECEIPT),
@@ -135,6 +140,7 @@ def log_of(signer, logged, served=None):
 
 
 ENROLLED, STEP = entries.Enrolled(A).encode(), entries.Certified(A, 1, B).encode()
+ASKED, ANSWER = entries.Requested(A, A).encode(), entries.Answered(A, A, B).encode()
 
 
 @pytest.mark.parametrize(
@@ -146,10 +152,13 @@ ENROLLED, STEP = entries.Enrolled(A).encode(), entries.Certified(A, 1, B).encode
         ([ENROLLED, STEP, entries.Certified(A, 1, A).encode()], None, Check.LOG_CHAIN),
         ([ENROLLED, STEP, ENROLLED], None, Check.LOG_CHAIN),
         ([STEP], None, Check.LOG_CHAIN),
+        ([ENROLLED, STEP, ANSWER], None, Check.LOG_CHAIN),
+        ([ENROLLED, ASKED, ANSWER], None, Check.LOG_CHAIN),
+        ([ENROLLED, ASKED, STEP, ANSWER, ANSWER], None, Check.LOG_CHAIN),
+        ([ENROLLED, entries.Owed(A, A, None).encode()], None, Check.LOG_CHAIN),
         ([ENROLLED[:-1] + b',"subject":"ann"}'], None, Check.FORMAT),
         ([ENROLLED, STEP.replace(b":", b": ")], None, Check.FORMAT),
     ],
-    ids=["hidden step", "short", "long", "fork", "restart", "no enrollment", "schema", "spelling"],
 )
 def test_a_log_that_lies(case, logged, served, check):
     assert stopped_by(check_log, log_of(case.signer, logged, served), case.key) == check

@@ -22,6 +22,7 @@ from zkunlearn.ledger import (
     Opening,
     Receipt,
     Selection,
+    Settings,
     TooLarge,
     Unavailable,
     check_receipt,
@@ -39,6 +40,10 @@ STORED = Path(__file__).parent / "stored-ledger-v1"
 def row_of(ledger, record):
     with ledger.stores.database.reading() as db:
         return reading.find(db, record)
+
+
+def ciphertexts(ledger):
+    return [name for name in ledger.stores.blobs.names() if name.startswith("records")]
 
 
 def blob_of(ledger, record):
@@ -85,7 +90,7 @@ def test_a_shred_takes_one_subject_or_record_and_repeats_safely(ledger):
     assert ledger.shred(record=openings[1].record).statement == by_record.statement
     assert ledger.log_file("checkpoint") == size
     assert check_receipt(by_subject, ledger.key, openings[6]).records == 3
-    assert check_receipt(ledger.shred(subject="subject 1"), ledger.key).records == 2
+    assert check_receipt(ledger.shred(subject="subject 1"), ledger.key, openings[1]).records == 3
 
 
 def test_a_subject_that_is_unknown_gets_no_receipt_and_one_that_left_may_return(ledger):
@@ -95,7 +100,7 @@ def test_a_subject_that_is_unknown_gets_no_receipt_and_one_that_left_may_return(
     receipt = ledger.shred(subject="Zo\u00e9")  # the same name, composed
     again = ledger.put("Zo\u00e9", b"2")
     assert ledger.get(again.record) == b"2"
-    assert check_receipt(ledger.shred(subject="Zo\u00e9"), ledger.key, again).records == 1
+    assert check_receipt(ledger.shred(subject="Zo\u00e9"), ledger.key, again).records == 2
     assert check_receipt(ledger.receipt(receipt.statement.erasure), ledger.key, first).records == 1
 
 
@@ -176,7 +181,7 @@ def test_an_idempotency_key_stores_once_and_never_revives(ledger):
     ledger.shred(subject="ann")
     with pytest.raises(Gone):
         ledger.put_batch(batch, idempotency_key="k")
-    assert len(list(ledger.stores.blobs.names())) == 1
+    assert len(ciphertexts(ledger)) == 1
 
 
 def test_a_fence_stops_reads_writes_and_exports(ledger):
@@ -199,7 +204,7 @@ def test_a_write_that_an_erasure_overtakes_is_refused(ledger):
     ledger.put("ann", b"1")
     with pytest.raises(Conflict):
         ledger.put("ann", upload())
-    assert not list(ledger.stores.blobs.names())
+    assert not ciphertexts(ledger)
 
 
 def test_a_read_that_an_erasure_overtakes_ends_in_an_error(ledger):
@@ -234,6 +239,26 @@ def test_an_export_pages_through_small_and_large_records(ledger, tmp_path):
     with pytest.raises(NotFound, match="1 of the named"):
         ledger.create_dataset(Selection(["s0", "typo"]))
     assert check_receipt(ledger.shred(record=openings[0].record), ledger.key).exports == 2
+
+
+def test_settings_that_would_lose_records_or_show_secrets(tmp_path, monkeypatch):
+    for settings in (
+        Settings(blobs="memory://x"),
+        Settings(vault="http://vault.invalid"),
+        Settings(database="postgresql://user:hunter2/db"),
+        Settings(database="postgresql://user:a@hunter2@host.invalid/db"),
+    ):
+        with pytest.raises(InputError) as caught:
+            Ledger.create(tmp_path / "ledger", settings)
+        assert "hunter2" not in str(caught.value)
+    monkeypatch.chdir(tmp_path)
+    with Ledger.create("ledger", Settings(blobs="bucket")) as ledger:
+        record = ledger.put("ann", b"1").record
+        monkeypatch.chdir("ledger")
+        assert Ledger(".").get(record) == b"1"
+        (tmp_path / "bucket").rename(tmp_path / "unmounted")
+        with pytest.raises(Unavailable, match="blob store"):
+            ledger.shred(subject="ann")
 
 
 def test_limits(ledger):

@@ -58,6 +58,8 @@ def upgrade() -> None:
         "head",
         sa.Column("generation", sa.Integer(), nullable=False),
         sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("changes", sa.BigInteger(), nullable=False),
+        sa.Column("trouble", sa.Text(), nullable=True),
     )
     op.create_table("intents", sa.Column("plan", sa.LargeBinary(), nullable=False))
     op.create_table(
