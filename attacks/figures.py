@@ -26,7 +26,7 @@ _STYLE: Any = {"font.size": 10, "axes.spines.top": False, "axes.spines.right": F
 def dumbbells(audit: Audit) -> str | None:
     """For each attack, from the standard verdict to what the attack recovers."""
     panels = [
-        (rows, standard and audit[standard].after, title)
+        (rows, audit[standard].after if standard else None, title)
         for metric, standard, title in _PANELS
         if (rows := [f for f in audit.findings if f.attack.metric == metric and f.result.after])
     ]

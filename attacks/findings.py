@@ -11,6 +11,7 @@ from .estimates import Reading, across_seeds, auc, compare, exactly, share
 
 LEAST_RECORDS = 10
 NEEDS_RETRAINED = "only a retrained model can show how much of this is a leak; give --train"
+RETRAINED_TOO = "it tells these records apart after retraining too"
 
 Metric = Literal["auc", "share", "information"]
 Scores = tuple[torch.Tensor, torch.Tensor]  # one for each forget record, and each unseen one
@@ -67,7 +68,7 @@ def judge_membership(after: Scores, original: Scores, retrained: list[Scores]) -
         and compare(found, mean if shifted else exactly(mean.value)) != side
     ):
         side = 0
-    failed = "it tells these records apart even where they were never seen" if shifted else None
+    failed = RETRAINED_TOO if shifted else None
     status, reason = conclude(side, compare(control, exactly(0.5)) != 0, len(after[0]), failed)
     return Result(status, reason, found, control, unseen, clean)
 
@@ -93,7 +94,7 @@ def judge_recovery(
 def conclude(side: int, works: bool, records: int, failed: str | None = None) -> tuple[Status, str]:
     """From the side on which the model differs, and whether the attack works on the original."""
     if side > 0:
-        return Status.LEAK, "the forgotten data stands out from data that a model never saw"
+        return Status.LEAK, "the model shows more of the forgotten data than if it had never seen it"
     if side < 0:
         return Status.LEAK, "the forgotten data stands out, by scoring below data never seen"
     if records < LEAST_RECORDS:

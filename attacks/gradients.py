@@ -1,8 +1,8 @@
 """The white-box gradient-difference test (Maheri et al., 2026).
 
 d(x) is a record's loss gradient after, less that before. Its score is the Mahalanobis distance from
-other unseen records' d, on the coordinates where they vary most. The paper's own statistic could not
-be confirmed, so this one is validated by its controls.
+other unseen records' d, on the coordinates where they vary most. The paper's own statistic could
+not be confirmed, so this one is validated by its controls.
 """
 
 from collections.abc import Iterator

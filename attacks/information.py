@@ -15,7 +15,7 @@ from scipy.special import rel_entr
 from ..unlearning.classifier import Classifier, class_scores
 from .case import Case
 from .estimates import LEVEL, Reading, compare, exactly
-from .findings import Result, conclude
+from .findings import RETRAINED_TOO, Result, conclude
 from .standard import confidence
 
 _QUANTILES = (0.02, 0.1, 0.3, 0.6, 0.9)  # of the retain data's confidence
@@ -64,14 +64,14 @@ def information(case: Case) -> Result:
     after, original, retrained = case.each(run)
     side, works = compare(*after[:2]), compare(*original[:2]) != 0
     shifted = 2 * sum(abs(compare(*clean[:2])) for clean in retrained) > len(retrained)
-    failed = "it tells these records apart even where they were never seen" if shifted else None
+    failed = RETRAINED_TOO if shifted else None
     status, reason = conclude(0 if shifted else abs(side), works, len(case.forget), failed)
     clean = [found for found, _, _ in retrained]
     return Result(status, reason, after[0], original[0], after[1], clean, readings(after[2]))
 
 
 def _binned(case: Case, model: Classifier) -> list[np.ndarray]:
-    """Counts by confidence, and by whether the predicted class is one that the retain data lacks."""
+    """Counts by confidence, and by whether the retain data lacks the predicted class."""
     sets = case.retain, case.forget, case.unseen
     logits = [class_scores(model.logits(own, "Scoring").double()) for own in sets]
     sure = [confidence(scores, own.y) for scores, own in zip(logits, sets, strict=True)]

@@ -1,6 +1,7 @@
-"""U-LiRA: for each record, is the model more like shadows that unlearned it, or that never saw it?"""
+"""U-LiRA: is the model more like shadows that unlearned a record, or ones that never saw it?"""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 
@@ -28,7 +29,7 @@ def likelihood(case: Case) -> Result:
     retain = everything(case.sources[1])
     key = fingerprint(trainer.train, trainer.unlearn, records, retain)
     shadows = [
-        trainer.cached(f"{key}-shadow-{k}", lambda k=k: _shadow(case, trainer, records, retain, k))
+        trainer.cached(f"{key}-shadow-{k}", partial(_shadow, case, trainer, records, retain, k))
         for k in track(range(trainer.shadows), "Shadow models", trainer.shadows)
     ]
     stacked = {name: torch.stack([shadow[name] for shadow in shadows]) for name in shadows[0]}

@@ -49,14 +49,12 @@ def each_pair(
 ) -> tuple[_Result, _Result, list[_Result]]:
     """On the real pair, and on controls.
 
-    The control that must leak is the original with one step of gradient ascent on `forget`. Those
-    that must not are pairs of retrained models. A pair of the original and a retrained model is no
-    such control, since the original alone gives its records away.
+    The control that must leak is the original with one step of gradient ascent on `forget`. The
+    others pair the original with a retrained model. Even those may leak, since the original does.
     """
-    names, clean = _changed(case), case.retrained
-    real = Pair(case.copy(case.original), case.copy(case.after), names)
-    others = [Pair(case.copy(clean[k - 1]), case.copy(clean[k]), names) for k in range(len(clean))]
-    return run(real), run(_ascended(case, real, forget)), [run(p) for p in others if len(clean) > 1]
+    names, before = _changed(case), case.copy(case.original)
+    real, *others = (Pair(before, case.copy(m), names) for m in (case.after, *case.retrained))
+    return run(real), run(_ascended(case, real, forget)), [run(pair) for pair in others]
 
 
 def _changed(case: Case) -> list[str]:

@@ -20,7 +20,7 @@ _STEPS, _SHOWN = 120, 8
 
 @dataclass(frozen=True)
 class Pictures:
-    """Forgotten records and their nearest reconstructions, as height x width x channels in 0 to 1."""
+    """Forgotten records and their nearest reconstructions: height x width x channels, 0 to 1."""
 
     records: list[np.ndarray]
     reconstructions: list[np.ndarray]
@@ -107,5 +107,5 @@ def as_image(x: torch.Tensor, span: tuple[float, float]) -> np.ndarray | None:
     if values.ndim == 3 and len(values) in (1, 3):
         values = values.transpose(1, 2, 0)
     values = values[:, :, None] if values.ndim == 2 else values
-    fits = values.ndim == 3 and values.shape[2] in (1, 3) and min(values.shape[:2]) >= 7
+    fits = values.ndim == 3 and values.shape[-1] in (1, 3) and min(values.shape[:2]) >= 7
     return values if fits else None

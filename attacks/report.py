@@ -35,7 +35,7 @@ def report_paths(page: StrPath) -> tuple[Path, Path]:
 
 
 def write_report(audit: Audit, page: StrPath, *, title: str = "", pictures: bool = False) -> None:
-    """One self-contained page, and the JSON beside it. Only `pictures` puts any record in the page."""
+    """One self-contained page, and the JSON beside it. Only `pictures` puts records in the page."""
     page, data = report_paths(page)
     source = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
@@ -82,7 +82,7 @@ def as_json(audit: Audit, title: str, time: str) -> dict[str, Any]:
 
 def table(audit: Audit) -> list[str]:
     """For a terminal."""
-    rows = [("Attack", "Control", "After", "Retrained", "Result")]
+    rows: list[tuple[str, ...]] = [("Attack", "Control", "After", "Retrained", "Result")]
     for finding in audit.findings:
         result, metric = finding.result, finding.attack.metric
         values = (_value(reading, metric) for reading in (result.original, result.after))

@@ -153,7 +153,7 @@ def leaked_curvature(stage: _Stage) -> Demonstration:
 
 
 def _solve_curvature(delta: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """The symmetric C, up to its scale, for which Delta C is nearest to zero on the free weights."""
+    """The symmetric C, up to its scale, for which Delta C is nearest to zero off the mask."""
     size = delta.shape[1]
     places = np.zeros((size, size), int)
     places[np.triu_indices(size)] = np.arange(unknowns := size * (size + 1) // 2)

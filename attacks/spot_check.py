@@ -25,7 +25,7 @@ class SpotCheck:
 
 
 def spot_check(release: StrPath | Released, forget: Data, holdout: Data | None = None) -> SpotCheck:
-    """Compare with chance, for a whole class, or with unseen `holdout` records of the same classes."""
+    """Compare with chance, for a whole class, or with `holdout` records of the same classes."""
     released = release if isinstance(release, Released) else Released(release)
     found, level = share(released.right(forget)), exactly(1 / released.classes)
     if holdout is not None:

@@ -39,7 +39,7 @@ def confidence(logits: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
 
 
 def accuracy(case: Case) -> Result:
-    """A forgotten class must be no better than chance, and records no different from unseen ones."""
+    """A class must be no better than chance, and records no different from unseen ones."""
     after, original, retrained = case.each(lambda m: scored(m, (case.forget, case.unseen), right))
     result = judge_recovery(after, original, retrained, against_unseen=not case.whole_class)
     if not case.whole_class:

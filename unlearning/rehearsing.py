@@ -15,7 +15,7 @@ from .simulation import Simulation
 
 @dataclass(frozen=True)
 class GroupObs:
-    """The edit that `request --fraction` and `unlearn` make together, for a mask of `count` weights."""
+    """The edit that `request --fraction` and `unlearn` make, for a mask of `count` weights."""
 
     editable: Sequence[str]
     count: int
