@@ -94,7 +94,7 @@ def judge_recovery(
 def conclude(side: int, works: bool, records: int, failed: str | None = None) -> tuple[Status, str]:
     """From the side on which the model differs, and whether the attack works on the original."""
     if side > 0:
-        return Status.LEAK, "the model shows more of the forgotten data than if it had never seen it"
+        return Status.LEAK, "the model shows more of this data than if it had never seen it"
     if side < 0:
         return Status.LEAK, "the forgotten data stands out, by scoring below data never seen"
     if records < LEAST_RECORDS:
