@@ -13,7 +13,7 @@ from zkunlearn.circuits.errors import Rejected
 from zkunlearn.circuits.tlog import merkle
 from zkunlearn.circuits.tlog.entries import Erased
 from zkunlearn.circuits.tlog.notes import open_checkpoint
-from zkunlearn.circuits.tlog.tiles import Tile
+from zkunlearn.circuits.tlog.tiles import Tile, TiledTree
 from zkunlearn.ledger import NotFound
 from zkunlearn.ledger.stores import log
 from zkunlearn.verifier import check_log
@@ -83,6 +83,11 @@ def test_tile_paths():
         "tile/0/1",
     ):
         assert Tile.parse(path) is None
+
+
+def test_a_tile_that_is_too_short_gives_no_root():
+    with pytest.raises(Rejected, match="lacks a tile"):
+        TiledTree(lambda *_: bytes(3 * 32)).subtree(0, 4)
 
 
 def entry(index):

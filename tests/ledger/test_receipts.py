@@ -190,6 +190,7 @@ def test_checkpoints(case):
         (note.replace("\n5\n", "\n6\n"), Check.LOG_SIGNATURE),
         (f"{renamed}\n\u2014 {case.key.origin} {signature}\n", Check.LOG_SIGNATURE),
         (note[:-1], Check.FORMAT),
+        (note[:-3] + "\n", Check.FORMAT),
         (note.replace("\n5", "\t\n5"), Check.FORMAT),
     ]:
         assert stopped_by(open_checkpoint, text, case.key) == check
