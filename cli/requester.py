@@ -14,7 +14,7 @@ def request(
     model: options.ModelOption,
     forget: Annotated[Path, Option(metavar="DATA", help=f"What to forget: {options.DATA_HELP}.")],
     retain: Annotated[Path, Option(metavar="DATA", help="Some of the data that stays.")],
-    out: Annotated[Path, Option(metavar="FILE", help="A new file for the request.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the request.")],
     holdout: Annotated[
         Path | None,
         Option(metavar="DATA", help="Records that the model never saw. Needed to forget records."),

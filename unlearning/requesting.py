@@ -6,10 +6,12 @@ from pathlib import Path
 from torch import nn
 
 from ..circuits import keys
-from ..circuits.errors import InputError
+from ..circuits.envelope import MAX_RECORD_BYTES, parse
+from ..circuits.errors import Error, InputError
 from ..circuits.evidence import EvidenceFolder
-from ..circuits.files import StrPath, write_new
+from ..circuits.files import StrPath, read_capped, replace_file
 from ..circuits.mask import Mask
+from ..circuits.records import Request
 from ..circuits.requests import sign_request
 from ..verifier.history import History
 from .data import Data
@@ -57,7 +59,7 @@ def request(
     key: keys.PrivateKey = None,
     max_drop: float = MAX_DROP,
 ) -> Requested:
-    """Make a signed request, and write it to the new file `out`. `model` is left as it is.
+    """Make a signed request, and write it to the file `out`. `model` is left as it is.
 
     Classes that `retain` lacks are forgotten whole, down to chance. Otherwise the records are
     brought to the level of `holdout`, which the model has never seen. The search gives up if the
@@ -84,16 +86,24 @@ def request(
     data = sign_request(mask, history.enrollment.digest, history.latest.digest, signer)
     if out is not None:
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_new(out, data)
+        replace_file(out, data)
     share = simulation.count / header.size
     return Requested(simulation.count, share, job.whole_class, *found, data)
+
+
+def _is_answered(path: Path, history: History) -> bool:
+    """Such a request may be replaced, since the evidence has a copy of it."""
+    try:
+        return parse(read_capped(path, MAX_RECORD_BYTES), Request).digest in history.answered
+    except Error:
+        return False
 
 
 def _check_arguments(
     out: Path | None, signer: str, history: History, fraction: float | None, max_drop: float
 ) -> None:
     header = history.enrollment.header
-    if out is not None and out.exists():
+    if out is not None and out.exists() and not _is_answered(out, history):
         raise InputError(f"{out} exists already; choose another name")
     if signer not in header.requesters:
         raise InputError(f"the key {signer} may not make requests; give an enrolled one with --key")

@@ -86,8 +86,10 @@ def test_three_classes_in_turn_with_the_original_model_as_the_copy():
 
 
 def test_a_fraction_masks_that_share():
-    run(*ASK, "--fraction", 0.01)
-    assert f"Zeroed {round(0.01 * 128 * 192)} more" in run("unlearn", "space", "asked").stdout
+    for _ in range(2):  # the file may be used again, but only once its request is answered
+        run(*ASK, "--fraction", 0.01)
+        assert "exists already" in refused(*ASK)
+        assert f"Zeroed {round(0.01 * 128 * 192)} more" in run("unlearn", "space", "asked").stdout
 
 
 def test_keys_name_the_operator_and_the_requesters():
