@@ -55,7 +55,7 @@ def main(data: Path, work: Path, shadows: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--shadows", type=int, default=8)
+    parser.add_argument("--shadows", type=int, default=6)
     parser.add_argument("--out", type=Path, help="keep the reports in this new folder")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
