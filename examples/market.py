@@ -41,6 +41,7 @@ def main(out: Path) -> None:
         samples = [dict(np.load(file)) for file in sorted((out / "export").iterdir())]
         inputs = torch.from_numpy(np.stack([*(s["x"] for s in samples), *x[300:700]]))
         labels = torch.from_numpy(np.stack([*(s["y"] for s in samples), *y[300:700]]))
+        torch.manual_seed(0)
         model = network()
         optimizer = torch.optim.Adam(model.parameters(), 0.01)
         for _ in range(200):

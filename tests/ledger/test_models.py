@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tests import kit
 from tests.ledger.both import both_stacks
+from tests.ledger.servers import until
 from tests.verifier.test_chain import FIRST, resign
 from zkunlearn.circuits.errors import CannotForget, Check, InputError, Rejected
 from zkunlearn.circuits.evidence import ENROLLMENT, EvidenceFolder
@@ -147,8 +148,6 @@ def test_a_maker_that_hangs_does_not_hold_the_shred(market):
 
 
 def test_a_server_keeps_deadlines_by_itself(market):
-    from tests.ledger.servers import until
-
     market.maker = failing(OSError())
     erasure = resuming.start(market, ErasureOrder("ann", deadline=1.5))
     with resuming.in_background(market):

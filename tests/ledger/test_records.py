@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from shutil import copytree
 
+import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -142,14 +143,15 @@ def test_after_churn_no_file_holds_anything_of_a_shredded_record(ledger, request
 
 def occurring(needles, files):
     """The needles in any of the files. Each has an aligned piece of 8 bytes wherever it lies."""
-    import numpy as np
-
     pieces = np.array(
         [int.from_bytes(n[k : k + 8], "little") for n in needles for k in range(8)], "u8"
     )
     found = set()
     for file in files:
-        data = file.read_bytes()
+        try:
+            data = file.read_bytes()
+        except FileNotFoundError:  # the server has just removed it
+            continue
         hit = np.isin(pieces, np.frombuffer(data, "<u8", len(data) // 8)).reshape(-1, 8).any(axis=1)
         found.update(n for n, maybe in zip(needles, hit, strict=True) if maybe and n in data)
     return found
