@@ -80,7 +80,7 @@ def _ascended(case: Case, real: Pair, forget: Samples) -> Pair:
     for batch in model.batches(forget, "Making the control"):
         slope += real.gradient(model, lambda b=batch: Margins(model(b.x), b.y).log_odds.sum())
     pair = Pair(model, case.copy(case.original), real.names)
-    flat = torch.nn.utils.parameters_to_vector(pair.weights(pair.after))
+    flat = torch.cat([weight.flatten() for weight in pair.weights(pair.after)])
     step = _CONTROL_STEP * flat.norm() * slope / (slope.norm() + 1e-30)
     for weight, part in zip(
         weights := pair.weights(pair.after), step.split([w.numel() for w in weights]), strict=True

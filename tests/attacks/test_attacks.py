@@ -150,6 +150,17 @@ def test_a_few_records_never_pass_as_clean(noise, count):
     assert Status.NONE not in {finding.result.status for finding in found.findings}
 
 
+def test_a_convolutional_model_in_another_memory_format():
+    torch.manual_seed(0)
+    before = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(144, 2))
+    x, y = torch.rand(90, 3, 8, 8), torch.arange(90) % 2
+    data = (x[:12], y[:12]), (x[12:40], y[12:40]), (x[40:], y[40:])
+    before = before.to(memory_format=torch.channels_last)
+    found = audit(before, barely_unlearn(before, *data[:2]), *data)
+    assert [f.attack.name for f in found.findings if not f.result.after] == ["u-lira", "refill"]
+    assert found["reconstruction"].pictures.records[0].shape == (8, 8, 3)
+
+
 RUNS = []
 
 
