@@ -100,6 +100,6 @@ def conclude(side: int, works: bool, records: int, failed: str | None = None) ->
     if records < LEAST_RECORDS:
         return Status.INCONCLUSIVE, f"it has fewer than {LEAST_RECORDS} records to judge by"
     if failed or not works:
-        cause = failed or "it finds nothing in the original model either"
+        cause = failed or "it finds nothing even in the model that must leak"
         return Status.INCONCLUSIVE, f"its control failed: {cause}"
     return Status.NONE, "it works on its control, and finds nothing here"
