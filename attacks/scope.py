@@ -14,15 +14,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from torch import nn
 
 from ..circuits.errors import InputError, Rejected
-from ..circuits.evidence import EvidenceFolder
 from ..circuits.mask import Mask
 from ..circuits.release import EDITABLE, EditableFile
 from ..circuits.requests import sign_request
 from ..prover import unlearn
+from ..prover.workspace import Workspace
 from ..unlearning import digits, enroll, request
 from ..unlearning.data import Data
 from ..verifier import Verdict, verify
-from ..verifier.history import History
 from .spot_check import spot_check
 
 
@@ -42,9 +41,8 @@ class _Stage:
 
     def __init__(self, folder: Path, job: digits.Job) -> None:
         self.folder, self.job, self.key = folder, job, Ed25519PrivateKey.generate()
-        self.evidence, self.release, self.asked = (
-            folder / n for n in ("evidence", "release", "asked")
-        )
+        self.space, self.asked = Workspace(folder), folder / "asked"
+        self.evidence, self.release = self.space.evidence, self.space.release
 
     def enroll(self, model: nn.Module | None = None, calibration: Data | None = None) -> None:
         enroll(
@@ -67,11 +65,8 @@ class _Stage:
         unlearn(self.folder, self.asked)
         return verify(self.evidence, request=self.asked, release=self.release)
 
-    def history(self) -> History:
-        return History.read(EvidenceFolder(self.evidence))
-
     def weights(self, index: int) -> np.ndarray:
-        file = EditableFile(self.release / EDITABLE, self.history().enrollment.header.tensors)
+        file = EditableFile(self.release / EDITABLE, self.space.history().enrollment.header.tensors)
         return file.view(index).astype(np.float64)
 
     def still_known(self, title: str, more: str = "") -> Demonstration:
@@ -107,7 +102,7 @@ def moved_neurons(stage: _Stage) -> Demonstration:
 def idle_mask(stage: _Stage) -> Demonstration:
     """An operator who is also the requester can choose a large mask that does nothing."""
     stage.enroll()
-    chain = stage.history()
+    chain = stage.space.history()
     tensors = chain.enrollment.header.tensors
     sizes = [np.abs(stage.weights(index)) for index in range(len(tensors))]
     mask = Mask.of(tensors, [size <= np.quantile(size, 0.1) for size in sizes])
