@@ -103,6 +103,8 @@ def _attempt(
 
 
 def _look(stores: Stores, erasure: str, last_look: LastLook) -> Exception | None:
+    if _seconds_left(stores, erasure) <= 0:
+        return TimeoutError()
     with stores.database.reading() as db:
         made = {model: request for model, request in debts.decided(db, erasure).items() if request}
         rows = {model: debts.trained_records(db, erasure, model) for model in made}

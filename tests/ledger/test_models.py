@@ -147,6 +147,14 @@ def test_a_maker_that_hangs_does_not_hold_the_shred(market):
     release.set()
 
 
+def test_no_last_look_begins_after_the_deadline(market):
+    looks = []
+    with pytest.raises(Pending):
+        market.erase(ErasureOrder("ann"), lambda *_: 1 / 0)
+    assert market.erase(ErasureOrder("ann", deadline=0), lambda *_: looks.append(1)).shredded
+    assert looks == []
+
+
 def test_a_server_keeps_deadlines_by_itself(market):
     market.maker = failing(OSError())
     erasure = resuming.start(market, ErasureOrder("ann", deadline=1.5))
