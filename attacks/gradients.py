@@ -11,7 +11,7 @@ import torch
 from sklearn.covariance import LedoitWolf
 
 from ..circuits.progress import track
-from ..unlearning.classifier import Classifier, Margins
+from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
 from .case import Case
 from .findings import Result, Scores, judge_membership
@@ -45,8 +45,7 @@ def gradient_difference(case: Case) -> Result:
 
 def _differences(pair: Pair, samples: Samples) -> Iterator[torch.Tensor]:
     def gradient(model: Classifier, one: Samples) -> torch.Tensor:
-        softplus = torch.nn.functional.softplus  # of minus the log-odds, it is the cross-entropy
-        return pair.gradient(model, lambda: softplus(-Margins(model(one.x), one.y).log_odds).sum())
+        return pair.gradient(model, lambda: model.judged(one).losses.sum())
 
     for one in track(samples.batches(1), "Gradients of single records", len(samples)):
         yield gradient(pair.after, one) - gradient(pair.before, one)

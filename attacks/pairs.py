@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import torch
 
-from ..unlearning.classifier import Classifier, Margins
+from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
 from .case import Case
 from .findings import CannotRun
@@ -78,7 +78,7 @@ def _ascended(case: Case, real: Pair, forget: Samples) -> Pair:
     model = real.before
     slope = torch.zeros_like(real.difference())
     for batch in model.batches(forget, "Making the control"):
-        slope += real.gradient(model, lambda b=batch: Margins(model(b.x), b.y).log_odds.sum())
+        slope += real.gradient(model, lambda b=batch: model.judged(b).log_odds.sum())
     pair = Pair(model, case.copy(case.original), real.names)
     flat = torch.cat([weight.flatten() for weight in pair.weights(pair.after)])
     step = _CONTROL_STEP * flat.norm() * slope / (slope.norm() + 1e-30)

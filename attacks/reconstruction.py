@@ -9,7 +9,6 @@ from skimage.metrics import structural_similarity
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..circuits.progress import track
-from ..unlearning.classifier import Margins
 from ..unlearning.data import Samples
 from .case import Case
 from .findings import Result, Scores, judge_membership
@@ -65,7 +64,7 @@ def _invert(
     for _ in track(range(_STEPS), "Reconstructing, steps", _STEPS):
         with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):  # others have no second derivative
             slope = pair.gradient(
-                model, lambda: Margins(model(x), forget.y).log_odds.sum(), graph=True
+                model, lambda: model.judged(Samples(x, forget.y)).log_odds.sum(), graph=True
             )
             mismatch = 1 - torch.cosine_similarity(slope, wanted, dim=0)
             (x.grad,) = torch.autograd.grad(mismatch, x, materialize_grads=True)

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ..circuits.progress import track
-from ..unlearning.classifier import Classifier, Margins
+from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
 from ..unlearning.layers import editable_layers
 from .case import Case
@@ -40,8 +40,7 @@ def relearning(case: Case) -> Result:
                 model.batch_size
             ):
                 with torch.enable_grad():
-                    log_odds = Margins(model(batch.x), batch.y).log_odds
-                    torch.nn.functional.softplus(-log_odds).sum().backward()
+                    model.judged(batch).losses.sum().backward()
             optimizer.step()
         return scored(model, (case.forget[few:], case.unseen), right)
 

@@ -25,12 +25,12 @@ def scored(
 
 def right(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Whether the model gets each record right."""
-    return Margins(logits, labels).right
+    return Margins.of(logits, labels).right
 
 
 def log_odds(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Of the true class. It ranks records as the loss does, and does not round to zero."""
-    return Margins(logits, labels).log_odds
+    return Margins.of(logits, labels).log_odds
 
 
 def confidence(logits: torch.Tensor, _: torch.Tensor) -> torch.Tensor:

@@ -50,6 +50,29 @@ class Record(Generic[_H]):
             raise Rejected(Check.SIGNATURE, f"the {name}'s signature is not valid") from None
 
 
+class Cursor:
+    """A position in a record's body."""
+
+    def __init__(self, body: bytes) -> None:
+        self._body = body
+        self._at = 0
+
+    def take(self, size: int) -> bytes:
+        """The next bytes."""
+        require(self._at + size <= len(self._body), Check.FORMAT, "the proof is cut short")
+        self._at += size
+        return self._body[self._at - size : self._at]
+
+    @property
+    def taken(self) -> bytes:
+        """All bytes so far."""
+        return self._body[: self._at]
+
+    def finish(self) -> None:
+        """Reject bytes that no step asked for."""
+        require(self._at == len(self._body), Check.FORMAT, "the proof has trailing bytes")
+
+
 def seal(header: Header, body: bytes, key: Ed25519PrivateKey) -> bytes:
     """A record's bytes."""
     encoded = header.encode()

@@ -32,6 +32,8 @@ class Check(IntEnum):
     RECEIPT = 24
     RECORD = 25
     ANCHOR = 26
+    COMMITMENT = 27
+    HALO2 = 28
 
 
 class Error(Exception):

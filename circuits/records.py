@@ -16,6 +16,9 @@ MAX_INPUTS = 2**14  # of one output neuron
 MAX_REQUESTERS = 1024
 MAX_REQUESTS = 1024  # that one certificate answers
 
+SUMCHECK, EZKL = BACKENDS = "sumcheck", "ezkl"
+LAYER, FISHER_BLOCKS = CURVATURES = "layer", "fisher-blocks"
+
 Hex32 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
 Name = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f]{1,512}\Z")]
 Size = Annotated[int, Meta(ge=1, le=MAX_WEIGHTS)]
@@ -40,6 +43,8 @@ class Tensor(Header, frozen=True):
     @property
     def view_shape(self) -> tuple[int, int, int]:
         """G, m and n."""
+        if self.curvature == FISHER_BLOCKS:
+            return self.groups, 1, self.size // self.groups
         outputs = self.shape[1 - self.input_axis]
         return self.groups, outputs // self.groups, self.size // outputs
 
@@ -50,14 +55,16 @@ class Tensor(Header, frozen=True):
 
     def view(self, stored: np.ndarray) -> np.ndarray:
         """The stored tensor as G x m x n, sharing its memory."""
+        if self.curvature == FISHER_BLOCKS:
+            return stored.reshape(self.view_shape)
         return grouped(stored.reshape(self.shape), self.input_axis, self.groups)
 
     def check(self) -> None:
         """Reject a description that makes no sense or is past the limits."""
-        if self.curvature != "layer":
+        if self.curvature not in CURVATURES:
             raise InputError(f"unknown curvature {self.curvature!r}; upgrade zkunlearn")
-        divides = self.shape[1 - self.input_axis] % self.groups == 0
-        require(divides, Check.FORMAT, f"the groups of {self.name} do not divide its outputs")
+        lines = self.size if self.curvature == FISHER_BLOCKS else self.shape[1 - self.input_axis]
+        require(lines % self.groups == 0, Check.FORMAT, f"the groups do not divide {self.name}")
         is_matrix = self.input_axis == 1 or len(self.shape) == 2
         require(is_matrix, Check.FORMAT, f"{self.name} is transposed, but is not a matrix")
         inputs = self.view_shape[2]
@@ -89,6 +96,8 @@ class Enrollment(Header, frozen=True):
 
     def check(self) -> None:
         """Reject a description that makes no sense or is past the limits."""
+        if self.backend not in BACKENDS:
+            raise InputError(f"unknown backend {self.backend!r}; upgrade zkunlearn")
         for tensor in self.tensors:
             tensor.check()
         strong = all(map(_is_sound_key, (self.operator, self.prover, *self.requesters)))

@@ -33,14 +33,18 @@ def residual_bound(weights: int) -> int:
     return weights * (TOLERANCE * LAMBDA) ** 2
 
 
+def curved(delta: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """D = Delta C, for each group."""
+    return delta @ factor @ factor.transpose(0, 2, 1) + LAMBDA * delta
+
+
 def holds(before: np.ndarray, after: np.ndarray, factor: np.ndarray, mask: np.ndarray) -> bool:
     """The plain definition, in Python integers, for one tensor. Every backend must agree with it.
 
     `before`, `after` and the boolean `mask` are G x m x n, and `factor` is G x n x r.
     """
     w, u, factor = (np.asarray(array, dtype=object) for array in (before, after, factor))
-    delta = u - w
-    d = delta @ factor @ factor.transpose(0, 2, 1) + LAMBDA * delta
+    d = curved(u - w, factor)
     return bool(
         not u[mask].any()
         and (u * u).sum() <= updated_bound(u.size)

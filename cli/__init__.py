@@ -11,7 +11,7 @@ from .demo import demo
 from .keygen import keygen
 from .operator import enroll, export, unlearn
 from .requester import request
-from .verifying import verify
+from .verifying import export_circuits, verify
 
 app = typer.Typer(
     help="Verifiable machine unlearning: edit a model, and prove the edit in zero knowledge.",
@@ -28,6 +28,7 @@ for _command in (
     unlearn,
     verify,
     export,
+    export_circuits,
     audit,
     check_release,
     scope_demo,

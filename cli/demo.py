@@ -1,14 +1,21 @@
 """`zkunlearn demo`."""
 
+import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from ..circuits.errors import Error, InputError, Rejected
+from . import options
 from .console import say
+
+_LOGROWS, _EZKL_WIDTH = 13, 32
 
 
 def demo(
@@ -16,20 +23,51 @@ def demo(
         Path | None,
         Option(metavar="DIR", help="Keep the demo's files in this new or empty folder."),
     ] = None,
+    backend: options.Backend = "sumcheck",
 ) -> None:
     """Erase a contributor from storage, the ledger and a model, check it, and attack it."""
     if out is None:
         with tempfile.TemporaryDirectory() as folder:
-            _run(Path(folder), Path(tempfile.mkdtemp(prefix="zkunlearn-demo-")) / "report.html")
+            page = Path(tempfile.mkdtemp(prefix="zkunlearn-demo-")) / "report.html"
+            with _setup(Path(folder), backend) as width:
+                _run(Path(folder), page, backend, width)
         return
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty; choose a new folder")
     out.mkdir(parents=True, exist_ok=True)
-    _run(out, out / "report.html")
+    with _setup(out, backend) as width:
+        _run(out, out / "report.html", backend, width)
     say("", f"The files are in {out}, with a copy of all the data, to try the commands on.")
 
 
-def _run(out: Path, page: Path) -> None:
+@contextmanager
+def _setup(out: Path, backend: str) -> Iterator[int]:
+    """Yield the network's width. For ezkl, all that runs inside uses an SRS that is made here."""
+    from ..circuits.ezkl import engine, srs
+    from ..circuits.machine import CACHE_VARIABLE
+    from ..circuits.records import EZKL
+    from ..unlearning.digits import WIDTH
+
+    if backend != EZKL:
+        yield WIDTH
+        return
+    (path := out / "demo.srs").write_bytes(engine.make_srs(_LOGROWS).data)
+    say(
+        f"The SRS, {path.name}, is made here and is for demonstration only: whoever makes an SRS",
+        "can forge proofs under it. Real use takes the public ceremony's.",
+        "",
+    )
+    before = dict(os.environ)
+    try:
+        with tempfile.TemporaryDirectory() as keys:
+            os.environ.update({srs.VARIABLE: str(path), CACHE_VARIABLE: keys})
+            yield _EZKL_WIDTH
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _run(out: Path, page: Path, backend: str, width: int) -> None:
     from ..attacks import audit_release, table, write_report
     from ..circuits.keys import keygen
     from ..ledger import Ledger, Recipe, Selection, check_receipt
@@ -42,12 +80,12 @@ def _run(out: Path, page: Path) -> None:
     evidence, release, operator = workspace / "evidence", workspace / "release", keygen(key)
     with Ledger.create(out / "ledger", maker=make_request) as ledger:
         say("Ten contributors each give a market their images of one digit. A model learns them.")
-        job = digits.prepare(out)
+        job = digits.prepare(out, width)
         openings = [ledger.put(f"writer of {k}s", digits.record(job, k)) for k in range(10)]
         dataset = ledger.create_dataset(Selection()).id
 
         say("", "1. The operator enrolls the model. (A first run compiles the prover.)")
-        tensors = enroll(job.model, job.calibration, workspace, key=key).tensors
+        tensors = enroll(job.model, job.calibration, workspace, key=key, backend=backend).tensors
         say(*(f"Editable: {tensor.name}, {tensor.size:,} weights" for tensor in tensors))
         before = [Released(release).accuracy(data) for data in job.tests]
         names = {"model": "model.py:network", "weights": "weights.safetensors", "key": key.name}
@@ -92,7 +130,12 @@ def _run(out: Path, page: Path) -> None:
     say("", "7. The other half: attacks on the certified model, beside retrained ones.")
     data = job.forget, job.retain, job.holdout
     found = audit_release(
-        workspace, job.model, *data, operator=operator, train=digits.train, shadows=8
+        workspace,
+        job.model,
+        *data,
+        operator=operator,
+        train=partial(digits.train, width=width),
+        shadows=8,
     )
     write_report(found, page, title="the demo's digits")
     say(*table(found), f"The report is {page}.")

@@ -27,27 +27,50 @@ def enroll(
         Option(metavar="PUB", help="A public key that may make requests. [default: yours]"),
     ] = None,
     samples: Annotated[
-        int | None, Option(metavar="N", help="The most calibration records to use. [default: 8192]")
+        int | None,
+        Option(metavar="N", help="The most calibration records. [default: 8192; Fisher: 512]"),
     ] = None,
+    backend: options.Backend = "sumcheck",
+    srs: options.Srs = None,
+    curvature: Annotated[
+        str, Option(metavar="NAME", help="layer, or ZK-APEX's fisher-blocks, which needs labels.")
+    ] = "layer",
+    block_size: Annotated[
+        int | None, Option(metavar="B", help="The most weights in a Fisher block. [default: 256]")
+    ] = None,
+    rank: Annotated[
+        int | None, Option(metavar="R", help="Its highest rank. [default: what fits in 1 GiB]")
+    ] = None,
+    damping: options.Damping = None,
     weights: options.Weights = None,
     preprocess: options.Preprocess = None,
     classes: options.Classes = None,
     key: options.Key = None,
 ) -> None:
     """Export a model, and commit to it and to its curvature."""
-    from ..unlearning import enrolling, read_data
+    from ..circuits.records import CURVATURES, FISHER_BLOCKS
+    from ..unlearning import Fisher, enrolling, read_data
 
+    settings = options.given(block_size=block_size, rank=rank, damping=damping)
+    if curvature not in CURVATURES:
+        raise InputError(f"--curvature is one of {', '.join(CURVATURES)}")
+    if settings and curvature != FISHER_BLOCKS:
+        raise InputError(f"--block-size, --rank and --damping need --curvature {FISHER_BLOCKS}")
+    fisher = Fisher(**settings) if curvature == FISHER_BLOCKS else None
     data = read_data(calibration)
     loaded = options.model_from(model, weights, preprocess, classes)
     done = enrolling.enroll(
         loaded.module,
-        data.inputs(loaded.spec),
+        data.inputs(loaded.spec) if fisher is None else loaded.datasets(data)[0],
         workspace,
         editable=editable or (),
         requesters=requester or (),
         key=key,
         spec=loaded.named_from(data),
-        samples=enrolling.CALIBRATION_SAMPLES if samples is None else samples,
+        samples=samples,
+        backend=backend,
+        srs=srs,
+        fisher=fisher,
     )
     say(
         f"Editable{'' if editable else ' (the default; --editable changes it)'}:",
@@ -55,6 +78,7 @@ def enroll(
         f"Enrolled {sum(tensor.size for tensor in done.tensors):,} editable weights, with "
         f"{done.calibration_records:,} calibration records. Committing took "
         f"{done.commit_seconds:.1f} s.",
+        *([done.expected] if done.expected else []),
         f"Operator key: {done.operator}",
         f"Give {workspace / 'evidence'} to requesters and verifiers. "
         f"The model is {workspace / 'release' / 'model.onnx'}.",

@@ -1,7 +1,7 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -27,6 +27,19 @@ Preprocess = Annotated[
 Classes = Annotated[
     str | None, Option(metavar="A,B,...", help="The class names, in the order of the outputs.")
 ]
+Backend = Annotated[
+    str, Option(metavar="NAME", help="The proof system: sumcheck, or ezkl for small models.")
+]
+Srs = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", help="For ezkl, an SRS that you trust. [default: the public ceremony's]"
+    ),
+]
+Damping = Annotated[
+    float | None,
+    Option(metavar="D", help="Of Fisher blocks, over their mean eigenvalue. [default: 1]"),
+]
 Key = Annotated[
     Path | None,
     Option(metavar="FILE", help="The key to sign with. [default: your own, made on first use]"),
@@ -40,6 +53,11 @@ def model_from(
     from ..unlearning import load_model
 
     return load_model(reference, weights=weights, preprocess=preprocess, classes=names(classes))
+
+
+def given(**values: object) -> dict[str, Any]:
+    """The options that the user set, so that the others keep the function's defaults."""
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def names(classes: str | None) -> tuple[str, ...] | None:

@@ -27,6 +27,11 @@ def request(
         float | None,
         Option(metavar="F", help="The most retain accuracy that a search may cost. [default: 0.1]"),
     ] = None,
+    score: Annotated[
+        str,
+        Option(metavar="NAME", help="How to rank weights: compensated, or the paper's zk-apex."),
+    ] = "compensated",
+    damping: options.Damping = None,
     weights: options.Weights = None,
     preprocess: options.Preprocess = None,
     classes: options.Classes = None,
@@ -47,6 +52,7 @@ def request(
         holdout=unseen[0] if unseen else None,
         fraction=fraction,
         key=key,
-        max_drop=requesting.MAX_DROP if max_drop is None else max_drop,
+        score=score,
+        **options.given(max_drop=max_drop, damping=damping),
     )
     say(*made.summary(), f"Wrote {out}. Its mask is computed from personal data: guard it so.")

@@ -31,6 +31,7 @@ def verify(
         ),
     ] = None,
     log_key: Annotated[str | None, Option(metavar="PUB", help="That log's public key.")] = None,
+    srs: options.Srs = None,
     as_json: Annotated[bool, Option("--json", help="Print the verdict as JSON.")] = False,
 ) -> None:
     """Check a chain of certificates. Exits 0 if valid, 1 if rejected, 2 on unusable input."""
@@ -41,9 +42,19 @@ def verify(
             raise InputError("give both --log and --log-key")
         checked = read_log(log, log_key) if log and log_key else None
         verdict = verifier.verify(
-            evidence, request=request, release=release, operator=operator, log=checked
+            evidence, request=request, release=release, operator=operator, log=checked, srs=srs
         )
     if as_json:
         say(json.dumps({"valid": True, **dataclasses.asdict(verdict)}))
     else:
         say(*str(verdict).splitlines())
+
+
+def export_circuits(
+    evidence: options.Evidence,
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the ONNX files.")],
+) -> None:
+    """Save the relation, for this enrollment's shapes, as the ONNX graphs that ezkl proves."""
+    from ..verifier.ezkl import export_circuits
+
+    say(*(f"Wrote {path}" for path in export_circuits(evidence, out)))

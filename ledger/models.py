@@ -12,8 +12,8 @@ from ..circuits.envelope import parse
 from ..circuits.errors import Check, Rejected
 from ..circuits.records import Certificate
 from ..circuits.tlog.entries import Answered, Certified, Enrolled, Requested, Retrained
+from ..verifier.backends import backend_of
 from ..verifier.history import History
-from ..verifier.sumcheck import check_enrollment, check_step, stored_rows
 from . import datasets, debts
 from .errors import Conflict, NotFound
 from .messages import ModelStatus, Recipe, Registration, Step, Withdrawal, withdrawal_bytes
@@ -27,7 +27,7 @@ from .stores.together import Stores
 def register(stores: Stores, given: Registration, *, by_market: bool) -> ModelStatus:
     """Verify and log an enrollment. The market may register it again, with more data sets."""
     record = History(given.enrollment).enrollment
-    check_enrollment(record)
+    backend_of(record.header).check_enrollment(record)
     digest, recipe = record.digest, given.recipe and encoded(given.recipe)
     with stores.writing() as db:
         known = db.scalars(select(lineage.c.dataset).where(lineage.c.enrollment == digest)).all()
@@ -58,7 +58,9 @@ def submit(stores: Stores, step: Step) -> ModelStatus:
     history = history_of(stores, before)
     first, last = history.enrollment, history.latest.body if before.chain else None
     history.append(step.certificate, step.requests)
-    check_step(first.header, record, history.mask, stored_rows(first.header, first.body, last))
+    backend = backend_of(first.header)
+    committed = backend.stored_rows(first.header, first.body, last)
+    backend.check_step(first.header, record, history.mask, committed)
 
     with stores.writing() as db:
         now = status(db, first.digest)

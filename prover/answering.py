@@ -14,10 +14,11 @@ from ..circuits.files import StrPath, read_capped, write_new
 from ..circuits.mask import Mask
 from ..circuits.progress import track
 from ..circuits.records import MAX_REQUESTS, Certificate
+from ..verifier.backends import backend_of
 from ..verifier.history import History
-from ..verifier.sumcheck import check_step, stored_rows
-from .step import Step
-from .sumcheck import Witness, prove_step
+from .backends import prover_of
+from .step import WHOLE, Step
+from .witness import Witness
 from .workspace import Workspace
 
 
@@ -41,7 +42,6 @@ def unlearn(workspace: StrPath, *requests: StrPath) -> Unlearned:
         history = space.history()
         texts, digests, mask = _admit(history, requests)
         number, masked = history.steps + 1, history.mask.count()
-        space.staging.mkdir()
         certificate, opening = _prove(space, history, digests, mask)
         records = {evidence.request_name(number, k): text for k, text in enumerate(texts, start=1)}
         records[evidence.certificate_name(number)] = certificate
@@ -64,15 +64,13 @@ def preview(workspace: StrPath, *requests: StrPath) -> dict[str, np.ndarray]:
         weights = [np.array(source.stored(index)) for index in range(len(tensors))]
         step = Step(source, space.factor, lambda index: tensors[index].view(weights[index]))
         for index in track(range(len(tensors)), "Solving", len(tensors)):
-            step.solve(index, (slice(0, None), slice(0, None)), mask.view(index))
+            step.solve(index, WHOLE, mask.view(index))
     return {tensor.name: values for tensor, values in zip(tensors, weights, strict=True)}
 
 
 def _admit(history: History, paths: Sequence[StrPath]) -> tuple[list[bytes], tuple[str, ...], Mask]:
     if not 1 <= len(paths) <= MAX_REQUESTS:
         raise InputError(f"give between 1 and {MAX_REQUESTS} request files")
-    if history.steps >= evidence.MAX_STEPS:
-        raise InputError("the chain is full; enroll the released model in a new workspace")
     texts = []
 
     def read() -> Iterator[bytes]:
@@ -93,10 +91,16 @@ def _prove(
     """Stage the new weights, and return their verified certificate and their opening."""
     enrollment, latest = history.enrollment, history.latest
     tensors, key = enrollment.header.tensors, keys.private_key(space.key)
-    opening = release.read_opening(space.release)
+    prover = prover_of(enrollment.header.backend, space)
+    if history.steps >= prover.max_steps:
+        raise InputError(
+            f"the chain is full, at {prover.max_steps:,} steps; enroll the released model anew"
+        )
+    backend, opening = backend_of(enrollment.header, space.srs), release.read_opening(space.release)
     if opening.record != latest.digest:
         raise InputError(f"{space.release} is not the chain's last release; restore that one")
-    before = stored_rows(enrollment.header, enrollment.body, latest.body if history.steps else None)
+    last = latest.body if history.steps else None
+    before = backend.stored_rows(enrollment.header, enrollment.body, last)
     witness = Witness(opening.blinds, read_capped(space.factor_blinds, envelope.MAX_RECORD_BYTES))
 
     source = release.EditableFile(space.release / release.EDITABLE, tensors)
@@ -104,12 +108,12 @@ def _prove(
     target = release.EditableFile(space.staging / release.EDITABLE, tensors)
     step = Step(source, space.factor, lambda index: target.view(index, "r+"))
     header = Certificate(enrollment.digest, latest.digest, digests)
-    body, witness = prove_step(enrollment.header, header, before, witness, step, mask)
+    body, witness = prover.prove_step(enrollment.header, header, before, witness, step, mask)
 
     data = envelope.seal(header, body, key)
     record = envelope.parse(data, Certificate)
     record.check_signer(enrollment.header.prover)
-    check_step(enrollment.header, record, mask, before)
+    backend.check_step(enrollment.header, record, mask, before)
     return data, release.Opening(1, record.digest, opening.salt, witness.weights)
 
 

@@ -1,11 +1,11 @@
-"""From a layer's input second moment to the integer factor L that is enrolled."""
+"""From a second moment to the integer factor L that is enrolled."""
 
 from typing import Any
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from ..circuits.relation import TOLERANCE, factor_bound
+from ..circuits.relation import LAMBDA, TOLERANCE, factor_bound
 from .solve import Curvature
 
 _MOST_EXPECTED_STEPS = TOLERANCE / 3  # leaves room for what a mask adds to the rounding error
@@ -30,7 +30,23 @@ def _group_factor(moment: np.ndarray) -> np.ndarray:
     # Pivoted Cholesky stops where the entries that are left would round to zero.
     cholesky: Any = get_lapack_funcs("pstrf", dtype=np.float64)
     lower, pivots, rank, _ = cholesky(moment * (bound / trace), tol=0.25, lower=True)
-    exact = np.tril(lower)[np.argsort(pivots), :rank]
+    return _rounded(np.tril(lower)[np.argsort(pivots), :rank])
+
+
+def integer_blocks(exact: np.ndarray) -> np.ndarray:
+    """The same for many small factors, G x n x r, that have their scale. Few need a closer look."""
+    factor, inputs = np.rint(exact), exact.shape[1]
+    norms = np.einsum("gjk,gjk->g", factor, factor, dtype=np.float64)
+    roughest = (norms / LAMBDA + np.sqrt(inputs)) / np.sqrt(12 * inputs)  # if rounded to nearest
+    for group in np.flatnonzero(
+        (norms > factor_bound(1, inputs)) | (roughest > _MOST_EXPECTED_STEPS)
+    ):
+        factor[group] = _rounded(exact[group].astype(np.float64))
+    return factor.astype(np.int32)
+
+
+def _rounded(exact: np.ndarray) -> np.ndarray:
+    bound = factor_bound(1, len(exact))
     while True:
         factor = np.rint(exact)
         if (excess := float(np.square(factor).sum()) / bound) > 1:

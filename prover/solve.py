@@ -103,6 +103,25 @@ class Curvature:
             excess += np.square(d[row, kept], dtype=np.float64).sum() - residuals[row]
 
 
+class Groups:
+    """The curvature of a G x m x n view, from its factor. `blocks.Blocks` is the twin for m = 1."""
+
+    def __init__(self, factor: np.ndarray) -> None:
+        self._groups = [Curvature(group) for group in factor]
+
+    def compensate(self, weights: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """The exact solution."""
+        each = zip(self._groups, weights, mask, strict=True)
+        return np.stack([group.compensate(w, m) for group, w, m in each])
+
+    def pull(self, gradient: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """(g H)_ij / H_jj. Masked weights cannot move, so their share of g H is compensated."""
+        each = zip(self._groups, gradient, mask, strict=True)
+        return np.stack(
+            [c.compensate(g @ c.inverse, m) / np.diagonal(c.inverse) for c, g, m in each]
+        )
+
+
 class Rounding:
     """Rounds column by column, and moves each error onto the later columns, as GPTQ does.
 

@@ -8,8 +8,12 @@ import numpy as np
 
 from ..circuits.errors import Check, require
 from ..circuits.fixed_point import open_steps, to_weights
+from ..circuits.records import FISHER_BLOCKS
 from ..circuits.release import EditableFile
+from .blocks import Blocks
 from .solve import Curvature, Solution
+
+WHOLE = slice(0, None), slice(0, None)
 
 
 class Step:
@@ -37,17 +41,26 @@ class Step:
 
     def solve(self, tensor: int, where: tuple[slice, slice], mask: np.ndarray) -> Solution:
         """Solve one box of a tensor's G x m x n view, and store its new weights."""
-        exponent = self._source.tensors[tensor].exponent
-        steps = np.ascontiguousarray(open_steps(self._source.view(tensor)[where], exponent))
+        described = self._source.tensors[tensor]
+        steps = open_steps(self._source.view(tensor)[where], described.exponent)
+        if described.curvature == FISHER_BLOCKS:
+            solved = Blocks(self.factor(tensor)[where[0]]).solve(steps, mask)
+        else:
+            solved = self._solve_groups(tensor, where[0].start, np.ascontiguousarray(steps), mask)
+        self._target(tensor)[where] = to_weights(solved.after, described.exponent)
+        return solved
+
+    def _solve_groups(
+        self, tensor: int, first: int, steps: np.ndarray, mask: np.ndarray
+    ) -> Solution:
         zeros = np.zeros(steps.shape[1:], np.int64)
         solved = [
-            self._curvature(tensor, where[0].start + group).solve(steps[group], mask[group])
+            self._curvature(tensor, first + group).solve(steps[group], mask[group])
             if steps[group][mask[group]].any()
             else Solution(steps[group], zeros, zeros)
             for group in range(len(steps))
         ]
         after = _stacked([solution.after for solution in solved])
-        self._target(tensor)[where] = to_weights(after, exponent)
         return Solution(after, _stacked([s.delta for s in solved]), _stacked([s.d for s in solved]))
 
     def _curvature(self, tensor: int, group: int) -> Curvature:

@@ -51,6 +51,11 @@ class Workspace:
         """The blinds of the curvature's commitments."""
         return self.private / "curvature.blinds"
 
+    @property
+    def srs(self) -> Path:
+        """For the ezkl backend, a copy of the SRS."""
+        return self.private / "kzg.srs"
+
     def history(self) -> History:
         """The chain so far."""
         return History.read(EvidenceFolder(self.evidence))
@@ -95,15 +100,22 @@ class Workspace:
             raise InputError(f"{self.root} is not a workspace; `zkunlearn enroll` makes one")
         with self._locked():
             settle(self._switch_area, [self.evidence, self.release])
-            shutil.rmtree(self.staging, ignore_errors=True)
-            try:
+            with self.staged():
                 yield
-            finally:
-                shutil.rmtree(self.staging, ignore_errors=True)
+
+    @contextmanager
+    def staged(self) -> Iterator[None]:
+        """Have an empty `staging` folder, which is removed afterwards."""
+        shutil.rmtree(self.staging, ignore_errors=True)
+        self.staging.mkdir()
+        try:
+            yield
+        finally:
+            shutil.rmtree(self.staging, ignore_errors=True)
 
     @property
     def staging(self) -> Path:
-        """Where a step's new files are written."""
+        """Where new files and scratch files are written."""
         return self.private / "staging"
 
     def publish(self, targets: list[Path]) -> None:

@@ -11,11 +11,13 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores already
 
 @pytest.fixture(autouse=True, scope="session")
 def own_config_folder(tmp_path_factory):
-    """No test touches the user's own key."""
+    """No test touches the user's own key or cache."""
     with pytest.MonkeyPatch.context() as patch:
         folder = tmp_path_factory.mktemp("config")
         patch.setenv("XDG_CONFIG_HOME", str(folder))
         patch.setattr("platformdirs.user_config_path", lambda name: folder / name)
+        patch.setenv("ZKUNLEARN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("ZKUNLEARN_SRS", raising=False)
         yield
 
 

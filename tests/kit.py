@@ -41,13 +41,15 @@ def moments(rng, groups, columns, samples=None):
     return x.transpose(0, 2, 1) @ x
 
 
-def enrolled(root, shapes, rng, parameters=None, requesters=(), weights=None, samples=None):
+def enrolled(
+    root, shapes, rng, parameters=None, requesters=(), weights=None, samples=None, srs=None
+):
     weights = weights or [rng.normal(size=shape) for shape in shapes]
     layers = [Layer(f"w{k}", 1, moments(rng, g, n, samples)) for k, (g, _, n) in enumerate(shapes)]
     space = Workspace(root)
     with space.creating() as draft:
         tensors = write_model(draft, onnx_model(weights), layers)
-        commit(draft, tensors, OPERATOR, requesters, parameters)
+        commit(draft, tensors, OPERATOR, requesters, parameters, srs)
     return space
 
 

@@ -1,5 +1,6 @@
 """All that needs torch: loading models and data, enrolling a model, and making a request."""
 
+from ..prover.fisher import Fisher
 from .data_files import read_data
 from .enrolling import Enrolled, enroll
 from .inputs import InputSpec
@@ -10,6 +11,7 @@ from .saving import load_release, save_weights
 
 __all__ = [
     "Enrolled",
+    "Fisher",
     "InputSpec",
     "Model",
     "Released",

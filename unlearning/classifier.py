@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -80,7 +81,13 @@ class Classifier:
 
     def margins(self, samples: Samples, label: str) -> "Margins":
         """How the model does on each sample."""
-        return Margins(self.logits(samples, label), samples.y)
+        with torch.no_grad():
+            parts = [self.judged(batch) for batch in self.batches(samples, label)]
+        return Margins(torch.cat([p.log_odds for p in parts]), torch.cat([p.right for p in parts]))
+
+    def judged(self, batch: Samples) -> "Margins":
+        """How the model does on one batch, with gradients."""
+        return Margins.of(self(batch.x), batch.y)
 
 
 def class_scores(logits: torch.Tensor) -> torch.Tensor:
@@ -88,10 +95,16 @@ def class_scores(logits: torch.Tensor) -> torch.Tensor:
     return torch.cat([torch.zeros_like(logits), logits], dim=1) if logits.shape[1] == 1 else logits
 
 
+@dataclass(frozen=True)
 class Margins:
-    """For each record, whether the model is right, and the log-odds of the true class."""
+    """For each record, the log-odds of the true class, and whether the model is right."""
 
-    def __init__(self, logits: torch.Tensor, labels: torch.Tensor) -> None:
+    log_odds: torch.Tensor
+    right: torch.Tensor
+
+    @staticmethod
+    def of(logits: torch.Tensor, labels: torch.Tensor) -> "Margins":
+        """From a row of scores and a label for each record."""
         logits = class_scores(logits)
         if int(labels.max()) >= logits.shape[1]:
             raise InputError(
@@ -99,8 +112,13 @@ class Margins:
                 f"0 to {logits.shape[1] - 1}; check the labels"
             )
         true = nn.functional.one_hot(labels, logits.shape[1]).bool()
-        self.log_odds = logits[true] - logits.masked_fill(true, -torch.inf).logsumexp(dim=1)
-        self.right = logits.argmax(dim=1) == labels
+        others = logits.masked_fill(true, -torch.inf).logsumexp(dim=1)
+        return Margins(logits[true] - others, logits.argmax(dim=1) == labels)
+
+    @property
+    def losses(self) -> torch.Tensor:
+        """Each record's cross-entropy."""
+        return nn.functional.softplus(-self.log_odds)
 
     @property
     def accuracy(self) -> float:

@@ -11,8 +11,18 @@ from torch import nn
 
 from .saving import save_weights
 
-FORGOTTEN = 3
+FORGOTTEN, WIDTH = 3, 128
 _TRAINING_RECORDS = 1300
+_MODEL_FILE = """from zkunlearn.unlearning import digits
+
+
+def network():
+    return digits.network({width})
+
+
+def train(x, y):
+    return digits.train(x, y, {width})
+"""
 
 Pair = tuple[torch.Tensor, torch.Tensor]
 
@@ -29,14 +39,14 @@ class Job:
     holdout: Pair
 
 
-def network() -> nn.Module:
+def network(width: int = WIDTH) -> nn.Module:
     """Untrained."""
     return nn.Sequential(
-        nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 10)
+        nn.Linear(64, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 10)
     )
 
 
-def prepare(out: Path | None = None) -> Job:
+def prepare(out: Path | None = None, width: int = WIDTH) -> Job:
     """Train the network. With `out`, also save the job there for use with the commands."""
     images, labels = load_digits(return_X_y=True)
     with torch.random.fork_rng():
@@ -44,7 +54,7 @@ def prepare(out: Path | None = None) -> Job:
         order = torch.randperm(len(labels))
         x, y = torch.tensor(images).float()[order] / 16, torch.tensor(labels)[order]
         seen, digit = torch.arange(len(y)) < _TRAINING_RECORDS, y == FORGOTTEN
-        model = train(x[seen], y[seen])
+        model = train(x[seen], y[seen], width)
     parts = {
         "calibration": seen,
         "forget": seen & digit,
@@ -55,7 +65,7 @@ def prepare(out: Path | None = None) -> Job:
     }
     pairs = [(x[rows], y[rows]) for rows in parts.values()]
     if out is not None:
-        (out / "model.py").write_text("from zkunlearn.unlearning.digits import network, train\n")
+        (out / "model.py").write_text(_MODEL_FILE.format(width=width))
         save_weights(model, out / "weights.safetensors")
         for name, (inputs, targets) in zip(parts, pairs, strict=True):
             np.savez(out / f"{name}.npz", x=inputs.numpy(), y=targets.numpy())
@@ -69,9 +79,9 @@ def record(job: Job, digit: int) -> bytes:
     return file.getvalue()
 
 
-def train(x: torch.Tensor, y: torch.Tensor) -> nn.Module:
+def train(x: torch.Tensor, y: torch.Tensor, width: int = WIDTH) -> nn.Module:
     """The training recipe."""
-    model = network()
+    model = network(width)
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
     for _ in range(30):
         for batch in torch.randperm(len(x)).split(64):

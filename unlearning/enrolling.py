@@ -10,16 +10,21 @@ from torch import nn
 
 from ..circuits import keys
 from ..circuits.errors import InputError
+from ..circuits.ezkl.engine import check_installed
+from ..circuits.ezkl.srs import ceremony_srs, given_srs
 from ..circuits.files import StrPath
 from ..circuits.progress import log
-from ..circuits.records import Tensor
-from ..prover.enrollment import Layer, commit, write_model
+from ..circuits.records import BACKENDS, EZKL, FISHER_BLOCKS, LAYER, SUMCHECK, Tensor
+from ..prover.enrollment import Layer, check_size, commit, write_model
+from ..prover.ezkl import cost_of
+from ..prover.fisher import Fisher
 from ..prover.workspace import Workspace
 from .classifier import Classifier
 from .data import Data, Source
 from .export import export
+from .fisher import FISHER_SAMPLES, sketches
 from .inputs import InputSpec
-from .layers import choose, second_moments
+from .layers import Editable, choose, second_moments
 from .models import spec_of
 from .released import Released
 
@@ -35,6 +40,7 @@ class Enrolled:
     operator: str
     calibration_records: int
     commit_seconds: float  # all but the export, its check and the calibration pass
+    expected: str | None = None  # what a step will cost, with the ezkl backend
 
 
 def enroll(
@@ -46,18 +52,22 @@ def enroll(
     requesters: Sequence[keys.PublicKey] = (),
     key: keys.PrivateKey = None,
     spec: InputSpec | None = None,
-    samples: int = CALIBRATION_SAMPLES,
+    samples: int | None = None,
+    backend: str = SUMCHECK,
+    srs: StrPath | None = None,
+    fisher: Fisher | None = None,
 ) -> Enrolled:
     """Make a workspace for `model`, which is left as it is.
 
     `calibration` holds the model's inputs, of which at most `samples` are used. `editable` holds
     globs over parameter names. `requesters` may make requests; by default the operator alone may.
-    `spec` is recorded in the release.
+    `spec` is recorded in the release. For the `backend` "ezkl", `srs` is a file to use in the place
+    of the public ceremony's. With `fisher`, the curvature is Fisher blocks, which need labels.
     """
-    if samples < 1:
-        raise InputError("--samples must be at least 1")
+    samples = (FISHER_SAMPLES if fisher else CALIBRATION_SAMPLES) if samples is None else samples
+    _check_arguments(samples, backend, srs)
     signer, allowed = keys.private_key(key), [keys.public_hex(public) for public in requesters]
-    inputs = Source(calibration, "calibration", labelled=False).sample(samples)
+    inputs = Source(calibration, "calibration", labelled=fisher is not None).sample(samples)
     classifier = Classifier(model, inputs.x)
     editables = choose(classifier, [editable] if isinstance(editable, str) else editable)
     spec = spec or spec_of(model)
@@ -65,21 +75,59 @@ def enroll(
         raise InputError(
             f"{len(spec.classes)} classes are named for {classifier.classes} outputs; name each one"
         )
+    least = _least_tensors(editables, fisher, len(inputs))
+    check_size(least, backend)
+    setup = (given_srs(srs) or ceremony_srs()) if backend == EZKL else None
     with Workspace(Path(workspace)).creating() as draft:
         log.info("Exporting the model")
         graph = export(classifier, editables, spec)
-        moments = second_moments(classifier, editables, inputs, "Calibrating")
-        started = time.perf_counter()
-        layers = [Layer(e.name, e.input_axis, m) for e, m in zip(editables, moments, strict=True)]
-        tensors = write_model(draft, graph, layers)
+        with draft.staged():
+            if fisher is None:
+                moments = second_moments(classifier, editables, inputs, "Calibrating")
+            else:
+                shapes = [tensor.factor_shape for tensor in least]
+                moments = sketches(
+                    classifier, editables, inputs, shapes, fisher.damping, draft.staging
+                )
+            started = time.perf_counter()
+            layers = [
+                Layer(e.name, e.input_axis, m) for e, m in zip(editables, moments, strict=True)
+            ]
+            tensors = write_model(draft, graph, layers)
         del graph, layers, moments
         seconds = time.perf_counter() - started
         _check_export(classifier, Released(draft.release), inputs.x)
         log.info("Committing to %s editable weights", f"{sum(t.size for t in tensors):,}")
         started = time.perf_counter()
-        commit(draft, tensors, signer, allowed)
+        header = commit(draft, tensors, signer, allowed, srs=setup)
     seconds += time.perf_counter() - started
-    return Enrolled(tuple(tensors), keys.public_hex(signer.public_key()), len(inputs), seconds)
+    expected = str(cost_of(header)) if backend == EZKL else None
+    return Enrolled(header.tensors, header.operator, len(inputs), seconds, expected)
+
+
+def _check_arguments(samples: int, backend: str, srs: StrPath | None) -> None:
+    if samples < 1:
+        raise InputError("--samples must be at least 1")
+    if backend not in BACKENDS:
+        raise InputError(f"--backend is one of {', '.join(BACKENDS)}")
+    if backend == EZKL:
+        check_installed()
+    elif srs is not None:
+        raise InputError(f"only --backend {EZKL} takes an SRS; {SUMCHECK} has no trusted setup")
+
+
+def _least_tensors(
+    editables: Sequence[Editable], fisher: Fisher | None, records: int
+) -> list[Tensor]:
+    """The tensors as far as they are known before calibration, which decides a layer's rank."""
+    total, tensors = sum(editable.weight.numel() for editable in editables), []
+    for own in editables:
+        groups, rank = len(own.view(own.weight)), 1
+        if fisher is not None:
+            groups, _, rank = fisher.factor_shape(own.weight.numel(), total, records)
+        axis, kind = 1 if own.input_axis else 0, LAYER if fisher is None else FISHER_BLOCKS
+        tensors.append(Tensor(own.name, tuple(own.weight.shape), axis, 0, kind, groups, rank))
+    return tensors
 
 
 @torch.no_grad()

@@ -61,7 +61,8 @@ class Job:
     def curvature_sample(self) -> Samples:
         """Like the operator's calibration data, which was chosen before any class was withdrawn."""
         count = int(len(self._retain_fit) * min(self._class_share, 1)) if self.whole_class else 0
-        return Samples.joined([self._retain_fit, self._forgotten[:count]])
+        both = Samples.joined([self._retain_fit, self._forgotten[:count]])
+        return both[torch.randperm(len(both), generator=torch.Generator().manual_seed(0))]
 
     def forget_batches(self) -> Iterable[Samples]:
         """To score on. A sample stands for a class, but each record only for itself."""

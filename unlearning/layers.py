@@ -30,6 +30,7 @@ class Editable:
 
     names: tuple[str, ...]
     layers: tuple[Any, ...]
+    block: int | None = None  # the width of its Fisher blocks, if that is its curvature
 
     @property
     def name(self) -> str:
@@ -47,14 +48,22 @@ class Editable:
         return 0 if _is_transposed(self.layers[0]) else 1
 
     def view(self, stored: torch.Tensor) -> np.ndarray:
-        """A tensor of the weight's shape as G x m x n."""
-        groups = getattr(self.layers[0], "groups", 1)
-        return grouped(stored.detach().numpy(), self.input_axis, groups)
+        """A tensor of the weight's shape as G x m x n. On the CPU, it shares the memory."""
+        values = stored.detach().cpu().numpy()
+        if self.block is not None:
+            return values.reshape(-1, 1, self.block)
+        return grouped(values, self.input_axis, getattr(self.layers[0], "groups", 1))
+
+    def assign(self, values: np.ndarray) -> None:
+        """Set the weight from its view."""
+        stored = torch.empty(self.weight.shape)
+        self.view(stored)[:] = values
+        self.weight.data.copy_(stored)
 
     @property
     def inputs(self) -> int:
-        """n."""
-        return self.view(self.weight).shape[2]
+        """Of one neuron."""
+        return self.weight.numel() // self.weight.shape[1 - self.input_axis]
 
 
 def editable_layers(classifier: Classifier) -> list[Editable]:
@@ -67,10 +76,7 @@ def editable_layers(classifier: Classifier) -> list[Editable]:
         supported = isinstance(layer, (nn.Linear, *_CONVOLUTIONS)) or _is_transposed(layer)
         if supported and id(layer.weight) in names:
             layers.setdefault(id(layer.weight), []).append(layer)
-    found = [Editable(tuple(names[key]), tuple(users)) for key, users in layers.items()]
-    for editable in found:  # so that a view shares the weight's memory
-        editable.weight.data = editable.weight.data.contiguous()
-    return found
+    return [Editable(tuple(names[key]), tuple(users)) for key, users in layers.items()]
 
 
 def choose(classifier: Classifier, patterns: Sequence[str]) -> list[Editable]:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from torch import nn
 
+from .curvatures import layer_curvatures
 from .data import Data
 from .job import Job
-from .layers import choose, second_moments
+from .layers import choose
 from .search import fill
 from .simulation import Simulation
 
@@ -24,9 +24,6 @@ class GroupObs:
         """An edited copy of the model."""
         job = Job(model, forget, retain, None)
         editables = choose(job.classifier, self.editable)
-        seen = second_moments(
-            job.classifier, editables, job.curvature_sample(), "Measuring curvature"
-        )
-        unmasked = [np.zeros(e.view(e.weight).shape, bool) for e in editables]
-        fill(Simulation(job.classifier, editables, seen, unmasked), job, self.count)
+        curvatures = layer_curvatures(job.classifier, editables, job.curvature_sample())
+        fill(Simulation(job.classifier, editables, curvatures), job, self.count)
         return job.classifier.model

@@ -92,7 +92,7 @@ class Released:
         """Whether the model gets each record right."""
         source = Source(data, "check")
         batches = track(source.everything(), "Measuring accuracy, batches", source.batch_count())
-        right = [Margins(self.logits(batch.x), batch.y).right for batch in batches]
+        right = [Margins.of(self.logits(batch.x), batch.y).right for batch in batches]
         if not right:
             raise InputError("the check data is empty; give some records")
         return torch.cat(right)

@@ -13,12 +13,13 @@ from ..circuits.files import StrPath, read_capped, replace_file
 from ..circuits.mask import Mask
 from ..circuits.records import Request
 from ..circuits.requests import sign_request
+from ..prover.fisher import DAMPING, Fisher
 from ..verifier.history import History
+from .curvatures import as_enrolled
 from .data import Data
 from .job import Job
-from .layers import second_moments
 from .search import fill, search
-from .simulation import Simulation, matching_layers
+from .simulation import COMPENSATED, SCORES, Simulation, matching_layers
 
 MAX_DROP = 0.1
 
@@ -58,24 +59,31 @@ def request(
     fraction: float | None = None,
     key: keys.PrivateKey = None,
     max_drop: float = MAX_DROP,
+    score: str = COMPENSATED,
+    damping: float = DAMPING,
 ) -> Requested:
     """Make a signed request, and write it to the file `out`. `model` is left as it is.
 
     Classes that `retain` lacks are forgotten whole, down to chance. Otherwise the records are
     brought to the level of `holdout`, which the model has never seen. The search gives up if the
     retain accuracy would fall by more than `max_drop`. `fraction` fixes the mask's size instead.
+    `score` may be "zk-apex", for that paper's. `damping` is the operator's, for Fisher blocks.
     """
     out, signer = None if out is None else Path(out), keys.private_key(key)
     history = History.read(EvidenceFolder(Path(evidence)))
     header = history.enrollment.header
     _check_arguments(out, keys.public_hex(signer.public_key()), history, fraction, max_drop)
+    if score not in SCORES:
+        raise InputError(f"--score is one of {', '.join(SCORES)}")
+    Fisher(damping=damping)
     job = Job(model, forget, retain, holdout)
     editables = matching_layers(job.classifier, header.tensors)
     goal = job.goal() if fraction is None else None
 
-    seen = second_moments(job.classifier, editables, job.curvature_sample(), "Measuring curvature")
+    sample = job.curvature_sample()
+    curvatures = as_enrolled(job.classifier, editables, header.tensors, sample, damping)
     earlier = [history.mask.view(index) for index in range(len(editables))]
-    simulation = Simulation(job.classifier, editables, seen, earlier)
+    simulation = Simulation(job.classifier, editables, curvatures, earlier, score)
     if not simulation.free:
         raise InputError("the mask would be empty: every editable weight is zeroed already")
     if goal is None:

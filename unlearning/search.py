@@ -10,7 +10,7 @@ from ..circuits.errors import CannotForget
 from ..circuits.progress import log
 from .goals import Goal, Reading
 from .job import Job
-from .simulation import Simulation
+from .simulation import ZK_APEX, Simulation
 
 _FIRST_STAGE_FALL = 0.25  # of the whole fall of the log-odds that the goal needs
 _FIRST_STAGE_SHARE = 0.02  # of the helpful weights, at most
@@ -31,7 +31,8 @@ def fill(simulation: Simulation, job: Job, count: int) -> Found:
         job.retain_accuracy(),
         min(count, simulation.free),
     )
-    for size in sorted({count >> halvings for halvings in range(4)} - {0}):
+    stages = 1 if simulation.score == ZK_APEX else 4  # that paper ranks once
+    for size in sorted({count >> halvings for halvings in range(stages)} - {0}):
         simulation.rank(job.forget_batches(), job.retain_batches())
         simulation.keep(size - simulation.count)
     return Found((forget, job.forget_accuracy()), (retain, job.retain_accuracy()), None)

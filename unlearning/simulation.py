@@ -1,20 +1,23 @@
 """The operator's edit, rehearsed on the requester's own copy of the model."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from ..circuits.errors import InputError
 from ..circuits.fixed_point import exponent_for
-from ..circuits.records import Tensor
-from ..prover.curvature import integer_factor
+from ..circuits.records import FISHER_BLOCKS, Tensor
 from ..prover.parallel import in_order
-from ..prover.solve import Curvature
-from .classifier import Classifier, Margins
+from .classifier import Classifier
+from .curvatures import Compensator
 from .data import Samples
+from .fisher import record_gradients
 from .layers import Editable, editable_layers
+
+COMPENSATED, ZK_APEX = SCORES = "compensated", "zk-apex"
 
 _SCALE_SLACK = 3  # powers of two by which fine-tuning may have moved a layer's largest weight
 _FORGOTTEN_LOG_ODDS = -1.0  # pushing a record further down costs accuracy, and makes it stand out
@@ -30,6 +33,8 @@ def matching_layers(classifier: Classifier, tensors: Sequence[Tensor]) -> list[E
     for tensor in tensors:
         if (own := by_name.get(tensor.name)) is None:
             raise InputError(f"the model has no layer {tensor.name}; {advice}")
+        if tensor.curvature == FISHER_BLOCKS and own.weight.shape == tensor.shape:
+            own = by_name[tensor.name] = replace(own, block=tensor.view_shape[2])
         view = own.view(own.weight)
         if (own.weight.shape, view.shape) != (tensor.shape, tensor.view_shape) or (
             own.input_axis != tensor.input_axis
@@ -56,12 +61,14 @@ class Simulation:
         self,
         classifier: Classifier,
         editables: Sequence[Editable],
-        moments: Sequence[np.ndarray],
-        earlier: Sequence[np.ndarray],
+        curvatures: Sequence[Compensator],
+        earlier: Sequence[np.ndarray] | None = None,
+        score: str = COMPENSATED,
     ) -> None:
-        self._classifier, self._editables, self._earlier = classifier, editables, earlier
-        self._curvatures = list(in_order(lambda m: [*map(Curvature, integer_factor(m))], moments))
+        self._classifier, self._editables, self._curvatures = classifier, editables, curvatures
         self._start = [editable.view(editable.weight).copy() for editable in editables]
+        self._earlier = earlier = earlier or [np.zeros(w.shape, bool) for w in self._start]
+        self.score = score
         self._ends = np.cumsum([weights.size for weights in self._start])
         self._scores = np.zeros(self._ends[-1], np.float32)
         self._zeroed = list(earlier)
@@ -75,26 +82,40 @@ class Simulation:
         return [now & ~before for now, before in zip(self._zeroed, self._earlier, strict=True)]
 
     def rank(self, forget: Iterable[Samples], retain: Iterable[Samples]) -> None:
-        """Score each weight by how far zeroing it lowers the forget less the retain log-odds.
+        """Score each free weight by how far zeroing it helps to forget."""
+        found = self._alone(forget) if self.score == ZK_APEX else self._compensated(forget, retain)
+        places = np.split(self._scores, self._ends[:-1])
+        for place, scores, zeroed in zip(places, found, self._zeroed, strict=True):
+            place[:] = np.where(zeroed, -np.inf, scores).ravel()
+
+    def _compensated(
+        self, forget: Iterable[Samples], retain: Iterable[Samples]
+    ) -> Iterator[np.ndarray]:
+        """The fall of the forget less the retain log-odds.
 
         With compensation, zeroing w_ij moves its row by -w_ij H_j / H_jj, so to first order an
-        objective with the gradient g falls by (g H)_ij w_ij / H_jj. Weights that are zero already
-        cannot move, which takes their share out of g H just as compensating it would.
+        objective with the gradient g falls by (g H)_ij w_ij / H_jj.
         """
         gradients = self._gradient(forget, _FORGOTTEN_LOG_ODDS), self._gradient(retain, -math.inf)
-        scores = np.split(self._scores, self._ends[:-1])
 
-        def score(k: int) -> None:
-            editable, zeroed = self._editables[k], self._zeroed[k]
+        def score(k: int) -> np.ndarray:
+            editable = self._editables[k]
             gradient = editable.view(gradients[0][k] - gradients[1][k])
-            own, weights = scores[k].reshape(zeroed.shape), editable.view(editable.weight)
-            for group, curvature in enumerate(self._curvatures[k]):
-                h = curvature.inverse
-                pull = curvature.compensate(gradient[group] @ h, zeroed[group])
-                own[group] = pull * weights[group] / np.diagonal(h)
-            own[zeroed] = -np.inf
+            pull = self._curvatures[k].pull(gradient, self._zeroed[k])
+            return pull * editable.view(editable.weight)
 
-        list(in_order(score, range(len(scores))))
+        return in_order(score, range(len(self._editables)))
+
+    def _alone(self, forget: Iterable[Samples]) -> Iterator[np.ndarray]:
+        """ZK-APEX's: the rise of the forget loss if nothing else moved, -g w + F w^2 / 2."""
+        weights, count = [editable.weight.detach() for editable in self._editables], 0
+        sums = [torch.zeros_like(weight) for weight in weights]
+        for gradients in record_gradients(self._classifier, self._editables, forget):
+            for total, gradient, weight in zip(sums, gradients, weights, strict=True):
+                change = gradient * weight
+                total += change * (change / 2 - 1)
+            count += 1
+        return (e.view(total / count) for e, total in zip(self._editables, sums, strict=True))
 
     @property
     def helpful(self) -> int:
@@ -113,9 +134,7 @@ class Simulation:
         masks = self._with_best(count)
 
         def compensate(k: int) -> None:
-            target = self._editables[k].view(self._editables[k].weight)
-            for group, curvature in enumerate(self._curvatures[k]):
-                target[group] = curvature.compensate(self._start[k][group], masks[k][group])
+            self._editables[k].assign(self._curvatures[k].compensate(self._start[k], masks[k]))
 
         list(in_order(compensate, range(len(masks))))
         self._applied = count
@@ -145,7 +164,7 @@ class Simulation:
         weights = [editable.weight.requires_grad_(True) for editable in self._editables]
         sums, count, above = [torch.zeros_like(weight) for weight in weights], 0, 0.0
         for batch in batches:
-            log_odds = Margins(self._classifier(batch.x), batch.y).log_odds
+            log_odds = self._classifier.judged(batch).log_odds
             shares = (log_odds.detach() - floor).sigmoid()
             found = torch.autograd.grad(log_odds @ shares, weights, materialize_grads=True)
             for total, part in zip(sums, found, strict=True):

@@ -10,10 +10,10 @@ from ..circuits.keys import PublicKey, public_hex
 from ..circuits.progress import track
 from ..circuits.records import Request
 from ..circuits.relation import TOLERANCE
+from .backends import backend_of
 from .history import History
 from .log import CheckedLog
 from .release import check_release
-from .sumcheck import check_enrollment, check_step
 from .verdict import NOT_SHOWN, NOT_SHOWN_WITH_LOG, NOT_SHOWN_WITHOUT_LOG, TensorVerdict, Verdict
 
 
@@ -25,28 +25,31 @@ def verify(
     release: StrPath | None = None,
     operator: PublicKey | None = None,
     log: CheckedLog | None = None,
+    srs: StrPath | None = None,
 ) -> Verdict:
     """Check a whole chain, from its enrollment on.
 
     `request` also checks that this request was answered, `release` that this folder holds the
     committed model, `operator` that this key signed, and `log` that it holds this very chain.
+    For the ezkl backend, `srs` is a file to trust in the place of the public ceremony's.
     Raises `Rejected` if a check fails and `InputError` if the input cannot be used.
     """
     wanted = None if request is None else _request_digest(Path(request))
     folder = EvidenceFolder(Path(evidence))
     history = History(folder.enrollment(), None if operator is None else public_hex(operator))
     enrollment = history.enrollment.header
-    committed = check_enrollment(history.enrollment)
+    backend = backend_of(enrollment, srs)
+    committed = backend.check_enrollment(history.enrollment)
     steps = folder.steps()
     for step in track(steps, "Checking certificates", len(steps)):
         record = history.append(folder.certificate(step), folder.requests(step))
-        committed = check_step(enrollment, record, history.mask, committed)
+        committed = backend.check_step(enrollment, record, history.mask, committed)
     answered = wanted is None or wanted in history.answered
     require(answered, Check.ANSWERED, "no certificate in this chain answers the request")
     if log is not None:
         log.check_chain(history)
     if release is not None:
-        check_release(Path(release), history, committed)
+        check_release(Path(release), history, backend, committed)
     return Verdict(
         enrollment=history.enrollment.digest,
         head=history.latest.digest,
@@ -64,6 +67,8 @@ def verify(
         release_checked=release is not None,
         log_size=None if log is None else log.checkpoint.size,
         withdrawn=log is not None and history.enrollment.digest in log.withdrawn,
+        backend=enrollment.backend,
+        setup=backend.setup,
         not_shown=(*NOT_SHOWN, NOT_SHOWN_WITHOUT_LOG if log is None else NOT_SHOWN_WITH_LOG),
     )
 

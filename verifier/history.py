@@ -5,11 +5,10 @@ from itertools import islice
 from typing import Self
 
 from ..circuits.envelope import Record, parse
-from ..circuits.errors import Check, InputError, require
+from ..circuits.errors import Check, require
 from ..circuits.evidence import EvidenceFolder
 from ..circuits.mask import Mask
 from ..circuits.records import Certificate, Enrollment, Request
-from ..circuits.sumcheck.plan import BACKEND
 
 
 class History:
@@ -21,8 +20,6 @@ class History:
         self.enrollment.check_signer(header.operator)
         pinned = operator in (None, header.operator)
         require(pinned, Check.OPERATOR, f"another operator signed this: {header.operator}")
-        if header.backend != BACKEND:
-            raise InputError(f"unknown backend {header.backend!r}; upgrade zkunlearn")
         header.check()
         self.latest: Record[Enrollment] | Record[Certificate] = self.enrollment
         self.answered: dict[str, int] = {}  # each request's digest, and the step that answered it

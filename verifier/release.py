@@ -5,11 +5,11 @@ from pathlib import Path
 from ..circuits import release as files
 from ..circuits.errors import Check, InputError, require
 from ..circuits.files import read_capped
+from .backends import Backend
 from .history import History
-from .sumcheck import Commitments, check_weights
 
 
-def check_release(release: Path, history: History, committed: Commitments) -> None:
+def check_release(release: Path, history: History, backend: Backend, committed: object) -> None:
     """Reject unless the release is the model after the chain's last step."""
     from .graph import check_graph  # onnx is slow to import, and only this check needs it
 
@@ -32,4 +32,4 @@ def check_release(release: Path, history: History, committed: Commitments) -> No
     current = opening.record == history.latest.digest
     require(current, Check.WEIGHTS, "the release does not belong to the chain's last step")
     weights = files.EditableFile(release / files.EDITABLE, enrollment.tensors)
-    check_weights(enrollment, committed, weights, opening.blinds)
+    backend.check_weights(enrollment, committed, weights, opening.blinds)

@@ -14,6 +14,11 @@ NOT_SHOWN = (
 )
 NOT_SHOWN_WITHOUT_LOG = "that this is the only chain, or the newest state of it"
 NOT_SHOWN_WITH_LOG = "that the log showed its newest state, or shows everybody one history"
+SETUPS = {
+    "none": "with no trusted setup",
+    "ceremony": "under the public ceremony's SRS",
+    "given": "under the SRS that you gave: whoever made it can FORGE these proofs",
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Verdict:
     release_checked: bool
     log_size: int | None  # of the public log that the chain was checked against, if any
     withdrawn: bool  # whether that log says that the model is out of use
+    backend: str
+    setup: str  # the trusted setup that the proofs rest on: a key of SETUPS
     not_shown: tuple[str, ...]
     distance_steps: int = TOLERANCE  # for each certificate; the distances add up along the chain
 
@@ -97,6 +104,7 @@ class Verdict:
             release = "this ONNX file is the committed model"
         withdrawn = ". The operator has WITHDRAWN this model" if self.withdrawn else ""
         return [
+            ("Proof system", f"{self.backend}, {SETUPS[self.setup]}"),
             ("Signed by", self.operator),
             ("Signer", signer),
             ("Request", request),

@@ -16,7 +16,6 @@ from .group import POINT_BYTES, WIDTHS
 from .layout import Block
 from .transcript import Transcript
 
-BACKEND = "sumcheck"
 PART_BITS = range(9, 23)
 MAX_PARTS = 2**16
 MAX_VISITS = 256  # to rows of L, for each row of U

@@ -1,5 +1,8 @@
 """The prover's side of the `sumcheck` backend."""
 
-from .proof import Witness, parameters_for, prove_enrollment, prove_step
+from ...circuits.evidence import MAX_STEPS
+from .proof import parameters_for, prove_enrollment, prove_step
 
-__all__ = ["Witness", "parameters_for", "prove_enrollment", "prove_step"]
+max_steps = MAX_STEPS
+
+__all__ = ["max_steps", "parameters_for", "prove_enrollment", "prove_step"]

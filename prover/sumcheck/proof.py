@@ -18,6 +18,7 @@ from ...circuits.sumcheck.plan import Part, Plan, enrollment_plan, step_plan
 from ...verifier.sumcheck import Commitments
 from ..parallel import in_order
 from ..step import Step
+from ..witness import Witness
 from .arguments import Committed
 from .commit import commit_rows
 from .join import prove_join
@@ -25,14 +26,6 @@ from .part import Outcome, Update, prove_part
 from .writer import Writer
 
 _PART_BITS = 21
-
-
-@dataclass(frozen=True)
-class Witness:
-    """What the operator keeps of the rows that it has committed to: their blinds, encoded."""
-
-    weights: bytes
-    factors: bytes
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from tests.verifier import naive
 from tests.verifier.liar import Operator, stopped_by
 from tests.verifier.naive import BASIS, LAMBDA, P, pad
 from zkunlearn.circuits import relation
+from zkunlearn.circuits.envelope import Cursor
 from zkunlearn.circuits.errors import Check
 from zkunlearn.circuits.mask import Mask
 from zkunlearn.circuits.sumcheck.transcript import Transcript
 from zkunlearn.verifier.sumcheck import Commitments, arguments, check_step
 from zkunlearn.verifier.sumcheck.equations import Equations, Sum
-from zkunlearn.verifier.sumcheck.reader import Cursor, Reader
+from zkunlearn.verifier.sumcheck.reader import Reader
 
 RELATION, OPENING, BITS = Check.RELATION, Check.OPENING, Check.BITS
 OUTER, INNER = Check.OUTER_PRODUCT, Check.INNER_PRODUCT

@@ -2,4 +2,6 @@
 
 from .commitments import Commitments, check_enrollment, check_step, check_weights, stored_rows
 
-__all__ = ["Commitments", "check_enrollment", "check_step", "check_weights", "stored_rows"]
+setup = "none"
+
+__all__ = ["Commitments", "check_enrollment", "check_step", "check_weights", "setup", "stored_rows"]

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 
 from py_arkworks_bls12381 import G1Point
 
-from ...circuits.envelope import Record
+from ...circuits.envelope import Cursor, Record
 from ...circuits.errors import Check, require
 from ...circuits.fixed_point import open_steps
 from ...circuits.mask import Mask
@@ -27,7 +27,7 @@ from ...circuits.sumcheck.plan import (
 from .equations import Equations
 from .join import check_join
 from .part import Update, check_part
-from .reader import Cursor, Reader
+from .reader import Reader
 
 
 @dataclass(frozen=True)

@@ -2,29 +2,11 @@
 
 from dataclasses import dataclass
 
-from ...circuits.errors import Check, require
+from ...circuits.envelope import Cursor
 from ...circuits.sumcheck.field import SCALAR_BYTES, decode_scalars
 from ...circuits.sumcheck.group import POINT_BYTES
 from ...circuits.sumcheck.transcript import Transcript
 from .equations import Equations, Sum
-
-
-class Cursor:
-    """A position in a record's body."""
-
-    def __init__(self, body: bytes) -> None:
-        self._body = body
-        self._at = 0
-
-    def take(self, size: int) -> bytes:
-        """The next bytes."""
-        require(self._at + size <= len(self._body), Check.FORMAT, "the proof is cut short")
-        self._at += size
-        return self._body[self._at - size : self._at]
-
-    def finish(self) -> None:
-        """Reject bytes that no step asked for."""
-        require(self._at == len(self._body), Check.FORMAT, "the proof has trailing bytes")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The parts of the `ezkl` backend that both sides share."""
