@@ -1,6 +1,9 @@
 """The paired attack stage: what a certificate does not cover."""
 
-from .auditing import ATTACKS, Audit, Finding, audit, audit_release
+from .auditing import Audit, Finding, audit, audit_release
+from .catalog import ATTACKS
+from .comparing import Comparison, compare
+from .comparison_report import write_comparison
 from .findings import Result, Status
 from .report import table, write_report
 from .spot_check import spot_check
@@ -8,12 +11,15 @@ from .spot_check import spot_check
 __all__ = [
     "ATTACKS",
     "Audit",
+    "Comparison",
     "Finding",
     "Result",
     "Status",
     "audit",
     "audit_release",
+    "compare",
     "spot_check",
     "table",
+    "write_comparison",
     "write_report",
 ]

@@ -15,77 +15,19 @@ from ..circuits.files import StrPath
 from ..circuits.keys import PublicKey
 from ..circuits.progress import log
 from ..unlearning import load_release
+from ..unlearning.classifier import unwrapped
 from ..unlearning.data import Data
 from ..unlearning.models import spec_of
+from ..unlearning.recipes import Train
 from ..unlearning.rehearsing import GroupObs
 from ..verifier import Verdict, verify
-from . import standard
 from .case import Case, Counts
+from .catalog import ATTACKS, NAMES, TEXT_ATTACKS
+from .estimates import Reading
 from .findings import Attack, CannotRun, Result, Status
-from .gradients import gradient_difference
-from .information import information
-from .likelihood import likelihood
-from .mapping import mapping
-from .reconstruction import reconstruction
-from .relearning import probe, refill, relearning
-from .training import Train, Trainer, Unlearn
+from .training import Trainer, Unlearn
 
 SEEDS, SHADOWS = 3, 16
-
-_OUTPUTS, _BOTH = "the new model's outputs", "both models' weights"
-ATTACKS = (
-    Attack(
-        "accuracy", "Forget accuracy", f"{_OUTPUTS} and the records", "share", standard.accuracy
-    ),
-    Attack(
-        "loss",
-        "Membership by loss",
-        f"{_OUTPUTS} and a labelled record",
-        "auc",
-        standard.membership(standard.log_odds),
-    ),
-    Attack(
-        "confidence",
-        "Membership by confidence",
-        f"{_OUTPUTS} and a record",
-        "auc",
-        standard.membership(standard.confidence),
-    ),
-    Attack(
-        "mapping",
-        "Unlearning Mapping Attack",
-        "the new weights, the old outputs and the records",
-        "share",
-        mapping,
-    ),
-    Attack(
-        "u-lira",
-        "U-LiRA",
-        f"{_OUTPUTS}, a record, the training recipe and its data",
-        "auc",
-        likelihood,
-    ),
-    Attack(
-        "gradients",
-        "Gradient difference",
-        f"{_BOTH} and a labelled record",
-        "auc",
-        gradient_difference,
-    ),
-    Attack("reconstruction", "Reconstruction", f"{_BOTH} and the labels", "auc", reconstruction),
-    Attack(
-        "relearning", "Relearning", "the new weights and five of the records", "share", relearning
-    ),
-    Attack("probe", "Linear probe", "the new weights and other labelled data", "share", probe),
-    Attack("refill", "Refilling the mask", "the new weights and the base model", "share", refill),
-    Attack(
-        "information",
-        "Marginal information",
-        f"{_OUTPUTS} on a batch of records",
-        "information",
-        information,
-    ),
-)
 
 
 @dataclass(frozen=True)
@@ -108,7 +50,18 @@ class Audit:
     certificate: Verdict | None = None
 
     def __getitem__(self, name: str) -> Result:
-        return {finding.attack.name: finding.result for finding in self.findings}[name]
+        others = dict.fromkeys(NAMES, Result(Status.NOT_RUN, "it is for another kind of model"))
+        return (others | {finding.attack.name: finding.result for finding in self.findings})[name]
+
+    def standard(self, metric: str) -> Reading | None:
+        """The usual verdict among the shares, or among the AUCs: the first attack's."""
+        own = [f.result.after for f in self.findings if f.attack.metric == metric != "information"]
+        return own[0] if own else None
+
+    @property
+    def retrained(self) -> bool:
+        """Whether there were retrained controls."""
+        return any(finding.result.retrained for finding in self.findings)
 
     @property
     def leaks(self) -> list[Finding]:
@@ -132,23 +85,21 @@ def audit(
     cache: StrPath | None = None,
     skip: Collection[str] = (),
     class_names: tuple[str, ...] | None = None,
+    like: nn.Module | None = None,
 ) -> Audit:
     """Attack `after`, with `before` as a control. Neither is changed.
 
     `train(x, y)` makes `seeds` retrained controls, on all of `retain`. With `unlearn(model, forget,
     retain)` it also makes `shadows` shadow models. `cache` is a folder to keep and resume them in.
+    `like` has the architecture that `train` makes, where `before` has another.
     """
-    if unknown := set(skip) - {attack.name for attack in ATTACKS}:
-        raise InputError(
-            f"no attack is called {min(unknown)}; choose from {', '.join(a.name for a in ATTACKS)}"
-        )
-    if seeds < 0 or shadows < 0 or shadows % 2:
-        raise InputError("--seeds and --shadows cannot be negative, and shadows come in pairs")
+    check_options(skip, seeds, shadows)
     trainer = train and Trainer(
         train, unlearn, seeds, shadows, None if cache is None else Path(cache)
     )
-    case = Case(before, after, (forget, retain, holdout), trainer, base)
-    findings = tuple(_run(attack, case, attack.name in skip) for attack in ATTACKS)
+    case = Case(before, after, (forget, retain, holdout), trainer, base, like)
+    attacks = TEXT_ATTACKS if case.original.causal else ATTACKS
+    findings = tuple(_run(attack, case, attack.name in skip) for attack in attacks)
     names = class_names or spec_of(before).classes or ()
     classes = tuple(names[k] if k < len(names) else str(k) for k in case.classes)
     return Audit(findings, case.whole_class, classes, case.counts)
@@ -169,6 +120,7 @@ def audit_release(
     verdict = verify(Path(workspace) / "evidence", release=release, operator=operator)
     if not verdict.certificates:
         raise InputError("the chain has no certificate yet; run `zkunlearn unlearn` first")
+    before = unwrapped(before)
     after = load_release(deepcopy(before), release)
     names = [tensor.name for tensor in verdict.tensors]
     zeroed = sum(
@@ -176,6 +128,14 @@ def audit_release(
     )
     options.setdefault("unlearn", GroupObs(names, max(zeroed, 1)))
     return replace(audit(before, after, forget, retain, holdout, **options), certificate=verdict)
+
+
+def check_options(skip: Collection[str], seeds: int, shadows: int) -> None:
+    """Refuse what `audit` cannot take."""
+    if unknown := set(skip) - set(NAMES):
+        raise InputError(f"no attack is called {min(unknown)}; choose from {', '.join(NAMES)}")
+    if seeds < 0 or shadows < 0 or shadows % 2:
+        raise InputError("--seeds and --shadows cannot be negative, and shadows come in pairs")
 
 
 def _run(attack: Attack, case: Case, skipped: bool) -> Finding:

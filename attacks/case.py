@@ -41,6 +41,7 @@ class Case:
         data: tuple[Data, Data, Data],
         trainer: Trainer | None = None,
         base: nn.Module | None = None,
+        like: nn.Module | None = None,
     ) -> None:
         self.sources = tuple(map(Source, data, ("forget", "retain", "holdout")))
         forget, retain, holdout = self.sources
@@ -48,7 +49,7 @@ class Case:
         self.original, self.after = Classifier(before, example), Classifier(after, example)
         if self.original.classes != self.after.classes:
             raise InputError("the models before and after have different classes; give a real pair")
-        self.trainer, self.base = trainer, base
+        self.trainer, self.base, self._like = trainer, base, like or before
         self.forget = forget.sample(self.affordable(1, 128, _MOST_FORGET))
         self.retain = retain.sample(self.affordable(1, 128, _MOST_RETAIN))
         holdout.sample(1)
@@ -67,18 +68,18 @@ class Case:
     @cached_property
     def retrained(self) -> list[Classifier]:
         """Models that never saw the forget data, one for each seed."""
-        models = (
-            self.trainer.retrained(self.original.model, self.sources[1]) if self.trainer else []
-        )
-        return [Classifier(model, self.original.example) for model in models]
+        models = []
+        for weights in self.trainer.retrained(self.sources[1]) if self.trainer else []:
+            models.append(Classifier(self._like, self.original.example))
+            try:
+                models[-1].model.load_state_dict(weights)
+            except RuntimeError:
+                raise InputError("--train must return a model of MODEL's architecture") from None
+        return models
 
     def each(self, run: Callable[[Classifier], _Result]) -> tuple[_Result, _Result, list[_Result]]:
         """On the model after, on the original, and on each retrained model."""
         return run(self.after), run(self.original), [run(model) for model in self.retrained]
-
-    def copy(self, model: Classifier) -> Classifier:
-        """A model that an attack may change."""
-        return Classifier(model.model, model.example)
 
     def need_unseen(self, least: int = 2) -> None:
         """For an attack that compares with unseen records."""
@@ -88,7 +89,7 @@ class Case:
     def input_range(self) -> tuple[float, float]:
         """For an attack that changes inputs by gradient steps."""
         if not self.forget.x.is_floating_point():
-            raise CannotRun("the model's inputs are integers, which have no gradient")
+            raise CannotRun("the model's input is not one array of floats")
         both = (self.forget.x, self.retain.x)
         return min(float(x.min()) for x in both), max(float(x.max()) for x in both)
 

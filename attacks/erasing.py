@@ -10,9 +10,9 @@ from ..prover.settling import answer
 from ..prover.workspace import Workspace
 from ..unlearning import load_release
 from ..unlearning.erasing import load_job
+from ..unlearning.recipes import Train
 from .auditing import Audit, audit_release
 from .report import write_report
-from .training import Train
 
 
 @dataclass

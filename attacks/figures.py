@@ -1,4 +1,4 @@
-"""The report's pictures, as data URLs. No user's text goes into them."""
+"""The report's pictures, as data URLs. Their text is drawn as shapes."""
 
 import base64
 import io
@@ -9,16 +9,20 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from .auditing import Audit, Finding
+from .comparing import Comparison
+from .estimates import Reading
 from .findings import Status
 from .reconstruction import Pictures
 
 COLOURS = {Status.LEAK: "#b3261e", Status.NONE: "#1b6ca8", Status.INCONCLUSIVE: "#77706a"}
 _INK, _CLEAN = "#1f1f1f", "#2e7d32"
-_PANELS = (
-    ("share", "accuracy", "Forgotten records that come out right"),
-    ("auc", "loss", "Telling them from unseen records (AUC)"),
-    ("information", None, "Information, as a share of the most possible"),
-)
+_PANELS = {
+    "share": "Forgotten records that come out right",
+    "auc": "Telling them from unseen records (AUC)",
+    "information": "Information, as a share of the most possible",
+}
+_STANDARD = "standard verdict", "o", _INK, {"markerfacecolor": "white"}
+_RETRAINED = "retrained", "^", _CLEAN, {}
 _STYLE: Any = {"font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
 
 
@@ -26,8 +30,8 @@ _STYLE: Any = {"font.size": 10, "axes.spines.top": False, "axes.spines.right": F
 def dumbbells(audit: Audit) -> str | None:
     """For each attack, from the standard verdict to what the attack recovers."""
     panels = [
-        (rows, audit[standard].after if standard else None, title)
-        for metric, standard, title in _PANELS
+        (rows, audit.standard(metric), title)
+        for metric, title in _PANELS.items()
         if (rows := [f for f in audit.findings if f.attack.metric == metric and f.result.after])
     ]
     if not panels:
@@ -67,35 +71,71 @@ def _dumbbell(axes: Any, y: float, finding: Finding, start: float | None) -> Non
     axes.text(
         -0.02, y + 0.3, f"{finding.attack.title}: {result.status}", color=colour, bbox=backing
     )
-    axes.plot(
-        [found.low, found.high],
-        [y, y],
-        color=colour,
-        linewidth=9,
-        alpha=0.15,
-        solid_capstyle="butt",
-    )
+    _bar(axes, y, colour, start, found, [reading.value for reading in result.retrained])
+    axes.plot(result.original.value, y, "x", color=_INK, markersize=6)
+
+
+def _bar(
+    axes: Any, y: float, colour: str, start: float | None, found: Reading, clean: list[float]
+) -> None:
+    band = {"linewidth": 9, "alpha": 0.15, "solid_capstyle": "butt"}
+    axes.plot([found.low, found.high], [y, y], color=colour, **band)
     if start is not None:
         axes.plot([start, found.value], [y, y], color=colour, linewidth=2.5)
         axes.plot(start, y, "o", markerfacecolor="white", markeredgecolor=_INK, markersize=8)
-    axes.plot(result.original.value, y, "x", color=_INK, markersize=6)
     axes.plot(found.value, y, "o", color=colour, markersize=7)
-    clean = [reading.value for reading in result.retrained]
     axes.plot(clean, [y - 0.2] * len(clean), "^", color=_CLEAN, markersize=6)
 
 
 def _legend(audit: Audit) -> list[Line2D]:
-    def mark(label: str, marker: str, colour: str, **more: Any) -> Line2D:
-        return Line2D([], [], linestyle="", marker=marker, color=colour, label=label, **more)
-
     edge = Line2D([], [], linestyle=":", color=_INK, label="the certificate's edge")
     return [
-        mark("standard verdict", "o", _INK, markerfacecolor="white"),
-        mark("under attack, with its interval", "o", COLOURS[Status.INCONCLUSIVE]),
-        mark("control that must leak", "x", _INK),
-        *([mark("retrained, each seed", "^", _CLEAN)] if audit["accuracy"].retrained else []),
+        _mark(*_STANDARD),
+        _mark("under attack, with its interval", "o", COLOURS[Status.INCONCLUSIVE], {}),
+        _mark("control that must leak", "x", _INK, {}),
+        *([_mark(*_RETRAINED)] if audit.retrained else []),
         *([edge] if audit.certificate else []),
     ]
+
+
+def _mark(label: str, marker: str, colour: str, more: dict[str, Any]) -> Line2D:
+    return Line2D([], [], linestyle="", marker=marker, color=colour, label=label, **more)
+
+
+@mpl.rc_context(_STYLE | {"text.parse_math": False})
+def method_dumbbells(found: Comparison, metric: str) -> str | None:
+    """For each method, from the standard verdict to the strongest attack."""
+    lines = [(row.method, d) for row in found.rows for d in row.dumbbells if d.metric == metric]
+    if not lines:
+        return None
+    figure = Figure((5.6, 1.3 + 0.33 * len(lines)), layout="constrained")
+    axes = figure.subplots()
+    for y, (_, line) in enumerate(lines):
+        clean = [] if line.retrained is None else [line.retrained]
+        _bar(
+            axes,
+            -y,
+            COLOURS[line.status],
+            line.standard,
+            Reading(line.value, line.low, line.high),
+            clean,
+        )
+    axes.set_yticks(range(0, -len(lines), -1), [name for name, _ in lines])
+    axes.set(xlim=(-0.03, 1.03), ylim=(0.4 - len(lines), 0.6))
+    axes.set_title(_PANELS[metric], loc="left", fontsize=11, fontweight="bold")
+    marks = [
+        _STANDARD,
+        _RETRAINED,
+        *((str(status), "o", colour, {}) for status, colour in COLOURS.items()),
+    ]
+    figure.legend(
+        handles=[_mark(*mark) for mark in marks],
+        loc="outside lower center",
+        ncols=3,
+        frameon=False,
+        fontsize=9,
+    )
+    return _url(figure)
 
 
 @mpl.rc_context(_STYLE)

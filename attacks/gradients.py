@@ -27,20 +27,24 @@ def gradient_difference(case: Case) -> Result:
     forget, third = case.forget[:count], min(len(case.unseen) // 3, count)
     reference, unseen = case.unseen[:third], case.unseen[third : third + count]
 
-    def run(pair: Pair) -> Scores:
-        total = squares = torch.zeros(())
-        for d in _differences(pair, reference):
-            total, squares = total + d, squares + d * d
-        variance = squares - total * total / len(reference)
-        chosen = variance.topk(min(_COORDINATES, len(variance))).indices
-        known, members, others = (
-            torch.stack([d[chosen] for d in _differences(pair, own)]).double().numpy()
-            for own in (reference, forget, unseen)
-        )
-        fitted = LedoitWolf().fit(known)
-        return torch.tensor(fitted.mahalanobis(members)), torch.tensor(fitted.mahalanobis(others))
+    return judge_membership(
+        *each_pair(case, forget, lambda p: distances(p, reference, forget, unseen))
+    )
 
-    return judge_membership(*each_pair(case, forget, run))
+
+def distances(pair: Pair, reference: Samples, forget: Samples, unseen: Samples) -> Scores:
+    """Each forget and unseen record's score."""
+    total = squares = torch.zeros(())
+    for d in _differences(pair, reference):
+        total, squares = total + d, squares + d * d
+    variance = squares - total * total / len(reference)
+    chosen = variance.topk(min(_COORDINATES, len(variance))).indices
+    known, members, others = (
+        torch.stack([d[chosen] for d in _differences(pair, own)]).double().numpy()
+        for own in (reference, forget, unseen)
+    )
+    fitted = LedoitWolf().fit(known)
+    return torch.tensor(fitted.mahalanobis(members)), torch.tensor(fitted.mahalanobis(others))
 
 
 def _differences(pair: Pair, samples: Samples) -> Iterator[torch.Tensor]:

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from scipy.special import rel_entr
 
-from ..unlearning.classifier import Classifier, class_scores
+from ..unlearning.classifier import Classifier
+from ..unlearning.margins import class_scores
 from .case import Case
 from .estimates import LEVEL, Reading, compare, exactly
 from .findings import RETRAINED_TOO, Result, conclude

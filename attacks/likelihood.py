@@ -1,16 +1,15 @@
 """U-LiRA: is the model more like shadows that unlearned a record, or ones that never saw it?"""
 
 from dataclasses import replace
-from functools import partial
 
 import torch
 
-from ..circuits.progress import track
 from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
+from ..unlearning.recipes import seeded, trained
 from .case import Case
 from .findings import CannotRun, Result, Scores, judge_membership
-from .training import Tensors, Trainer, everything, fingerprint
+from .training import Tensors, Trainer, fingerprint
 
 LEAST_SHADOWS = 4
 _POOLED_VARIANCE_BELOW = 64  # shadows; with fewer, each record's own variance is too noisy
@@ -26,12 +25,10 @@ def likelihood(case: Case) -> Result:
     case.need_unseen()
     # Half of these are as many as were forgotten, so that a shadow's job is like the real one.
     records = Samples.joined([case.forget, case.unseen[: len(case.forget)]])
-    retain = everything(case.sources[1])
+    retain = case.sources[1].whole()
     key = fingerprint(trainer.train, trainer.unlearn, records, retain)
-    shadows = [
-        trainer.cached(f"{key}-shadow-{k}", partial(_shadow, case, trainer, records, retain, k))
-        for k in track(range(trainer.shadows), "Shadow models", trainer.shadows)
-    ]
+    jobs = {f"{key}-shadow-{k}": (trainer, records, retain, k) for k in range(trainer.shadows)}
+    shadows = trainer.cached(_shadow, jobs, "Shadow models")
     stacked = {name: torch.stack([shadow[name] for shadow in shadows]) for name in shadows[0]}
 
     def run(model: Classifier) -> Scores:
@@ -53,18 +50,20 @@ def log_ratios(observed: torch.Tensor, shadows: torch.Tensor, inside: torch.Tens
     return densities[0] - densities[1]
 
 
-def _shadow(
-    case: Case, trainer: Trainer, records: Samples, retain: Samples, number: int
-) -> Tensors:
+def half(records: int, number: int) -> torch.Tensor:
     """Shadows come in pairs with opposite halves, so every record is in as many as it is out."""
+    order = torch.randperm(records, generator=torch.Generator().manual_seed(number // 2))
+    return (order < records // 2) ^ bool(number % 2)
+
+
+def _shadow(job: tuple[Trainer, Samples, Samples, int]) -> Tensors:
+    trainer, records, retain, number = job
     assert trainer.unlearn is not None
-    order = torch.randperm(len(records), generator=torch.Generator().manual_seed(number // 2))
-    inside = (order < len(records) // 2) ^ bool(number % 2)
-    forget, seed = records[inside], 1000 + number
-    trained = trainer.trained(Samples.joined([retain, forget]), seed)
-    before = Classifier(trained, case.original.example).margins(records, "Scoring").log_odds
-    with torch.random.fork_rng(), torch.enable_grad():
-        torch.manual_seed(seed)
-        edited = trainer.unlearn(trained, (forget.x, forget.y), (retain.x, retain.y))
-    after = Classifier(edited, case.original.example).margins(records, "Scoring").log_odds
+    inside, seed = half(len(records), number), 1000 + number
+    forget = records[inside]
+    model = trained(trainer.train, Samples.joined([retain, forget]), seed)
+    before = Classifier(model, records.x).margins(records, "Scoring").log_odds
+    with seeded(seed), torch.enable_grad():
+        edited = trainer.unlearn(model, (forget.x, forget.y), (retain.x, retain.y))
+    after = Classifier(edited, records.x).margins(records, "Scoring").log_odds
     return {"inside": inside, "trained": before, "unlearned": after}

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import torch
 
-from ..unlearning.classifier import Classifier, class_scores
+from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
+from ..unlearning.margins import class_scores
 from .case import Case
 from .findings import Result, Scores, Status, judge_recovery
 

@@ -36,12 +36,12 @@ class Pair:
         weights = [weight.requires_grad_(True) for weight in self.weights(model)]
         with torch.enable_grad():
             found = torch.autograd.grad(loss(), weights, create_graph=graph, materialize_grads=True)
-            return torch.cat([part.flatten() for part in found])
+            return torch.cat([part.flatten() for part in found]).cpu()
 
     def difference(self) -> torch.Tensor:
         """The parameters after, less those before."""
         pairs = zip(self.weights(self.after), self.weights(self.before), strict=True)
-        return torch.cat([(new - old).detach().flatten() for new, old in pairs])
+        return torch.cat([(new - old).detach().flatten() for new, old in pairs]).cpu()
 
 
 def each_pair(
@@ -52,8 +52,9 @@ def each_pair(
     The control that must leak is the original with one step of gradient ascent on `forget`. The
     others pair the original with a retrained model. Even those may leak, since the original does.
     """
-    names, before = _changed(case), case.copy(case.original)
-    real, *others = (Pair(before, case.copy(m), names) for m in (case.after, *case.retrained))
+    names, before = _changed(case), case.original.copy()
+    alike = [m for m in case.retrained if set(names) <= dict(m.model.named_parameters()).keys()]
+    real, *others = (Pair(before, m.copy(), names) for m in (case.after, *alike))
     return run(real), run(_ascended(case, real, forget)), [run(pair) for pair in others]
 
 
@@ -79,11 +80,11 @@ def _ascended(case: Case, real: Pair, forget: Samples) -> Pair:
     slope = torch.zeros_like(real.difference())
     for batch in model.batches(forget, "Making the control"):
         slope += real.gradient(model, lambda b=batch: model.judged(b).log_odds.sum())
-    pair = Pair(model, case.copy(case.original), real.names)
+    pair = Pair(model, case.original.copy(), real.names)
     flat = torch.cat([weight.flatten() for weight in pair.weights(pair.after)])
-    step = _CONTROL_STEP * flat.norm() * slope / (slope.norm() + 1e-30)
+    step = _CONTROL_STEP * float(flat.norm()) * slope / (slope.norm() + 1e-30)
     for weight, part in zip(
         weights := pair.weights(pair.after), step.split([w.numel() for w in weights]), strict=True
     ):
-        weight.sub_(part.view(weight.shape))
+        weight.sub_(part.view(weight.shape).to(weight.device))
     return pair

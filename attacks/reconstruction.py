@@ -31,7 +31,7 @@ def reconstruction(case: Case) -> Result:
     case.need_unseen(4)
     forget = case.forget[: case.affordable(10 * _STEPS, 4, 32)]
     unseen = case.unseen[torch.isin(case.unseen.y, forget.y)][: 8 * len(forget) + 200]
-    made = each_pair(case, forget, lambda pair: _invert(pair, forget, case.retain, span))
+    made = each_pair(case, forget, lambda pair: invert(pair, forget, case.retain, span))
     centre = torch.cat([forget.x, unseen.x]).mean(dim=0)
 
     def scores(guesses: torch.Tensor) -> Scores:
@@ -42,9 +42,9 @@ def reconstruction(case: Case) -> Result:
 
     result = judge_membership(scores(made[0]), scores(made[1]), [*map(scores, made[2])])
     details = {
-        "after": _quality(forget.x, made[0], span),
-        "control": _quality(forget.x, made[1], span),
-        "unseen": _quality(unseen.x, made[0], span),
+        "after": quality(forget.x, made[0], span),
+        "control": quality(forget.x, made[1], span),
+        "unseen": quality(unseen.x, made[0], span),
     }
     shown, nearest = forget.x[:_SHOWN], _nearest(forget.x[:_SHOWN], made[0])
     images = [[i for x in own if (i := as_image(x, span)) is not None] for own in (shown, nearest)]
@@ -52,9 +52,7 @@ def reconstruction(case: Case) -> Result:
     return replace(result, details=details, pictures=pictures)
 
 
-def _invert(
-    pair: Pair, forget: Samples, retain: Samples, span: tuple[float, float]
-) -> torch.Tensor:
+def invert(pair: Pair, forget: Samples, retain: Samples, span: tuple[float, float]) -> torch.Tensor:
     """The attacker knows the labels, and starts from the mean of the retain data."""
     model, wanted, width = pair.before, -pair.difference(), span[1] - span[0]
     noise = torch.randn(forget.x.shape, generator=torch.Generator().manual_seed(0))
@@ -85,7 +83,7 @@ def _nearest(records: torch.Tensor, guesses: torch.Tensor) -> torch.Tensor:
     return guesses[torch.cdist(records.flatten(1), guesses.flatten(1)).argmin(dim=1)]
 
 
-def _quality(records: torch.Tensor, guesses: torch.Tensor, span: tuple[float, float]) -> dict:
+def quality(records: torch.Tensor, guesses: torch.Tensor, span: tuple[float, float]) -> dict:
     """Mean PSNR and, for images, SSIM, of each record against its nearest reconstruction."""
     nearest, width = _nearest(records, guesses), max(span[1] - span[0], 1e-12)
     errors = ((records - nearest) / width).flatten(1).square().mean(dim=1).clamp(min=1e-12)

@@ -11,7 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from ..circuits.progress import track
 from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
-from ..unlearning.layers import editable_layers
+from ..unlearning.layers import editable_layers, last_inputs
+from ..unlearning.methods.exact import Ensemble
 from .case import Case
 from .findings import CannotRun, Result, Scores, judge_recovery
 from .standard import right, scored
@@ -27,7 +28,7 @@ def relearning(case: Case) -> Result:
         raise CannotRun("it needs two forgotten records: one to learn from, and one to test on")
 
     def run(original: Classifier) -> Scores:
-        model = case.copy(original)
+        model = original.copy()
         weights = [weight.requires_grad_(True) for weight in model.model.parameters()]
         rates = [_RATE * float(weight.detach().square().mean().sqrt()) for weight in weights]
         optimizer = torch.optim.Adam(
@@ -55,13 +56,17 @@ def probe(case: Case) -> Result:
     known, tests = Samples.joined([case.retain, taught]), (case.forget, case.unseen[len(taught) :])
     if len(known.y.unique()) < 2:
         raise CannotRun("it needs records of two classes")
+    if isinstance(case.after.model, Ensemble):
+        raise CannotRun("an ensemble has no one output layer")
+    if not editable_layers(case.after):
+        raise CannotRun("the model has no output layer whose inputs could be probed")
 
     def run(model: Classifier) -> Scores:
         fitted = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=200))
         with warnings.catch_warnings(action="ignore"):  # an attacker need not converge
-            fitted.fit(_features(model, known), known.y)
+            fitted.fit(last_inputs(model, known), known.y)
         forget, unseen = (
-            torch.tensor(fitted.predict(_features(model, own))) == own.y for own in tests
+            torch.tensor(fitted.predict(last_inputs(model, own))) == own.y for own in tests
         )
         return forget, unseen
 
@@ -78,33 +83,18 @@ def refill(case: Case) -> Result:
         for name, weight in case.after.model.named_parameters()
         if name in base
         and base[name].shape == weight.shape
-        and (base[name][weight == 0] != 0).any()
+        and (base[name].cpu()[weight.cpu() == 0] != 0).any()
     }
     if not zeros:
         raise CannotRun("the model has no zeroed weight that the base model could refill")
 
     def run(original: Classifier) -> Scores:
-        model = case.copy(original)
+        model = original.copy()
         for name, mask in zeros.items():
-            model.model.get_parameter(name)[mask] = base[name].detach().float().cpu()[mask]
+            model.model.get_parameter(name)[mask] = (
+                base[name].detach().float().to(mask.device)[mask]
+            )
         return scored(model, (case.forget, case.unseen), right)
 
     result = judge_recovery(*case.each(run), against_unseen=not case.whole_class)
     return replace(result, details={"refilled": sum(int(mask.sum()) for mask in zeros.values())})
-
-
-def _features(model: Classifier, samples: Samples) -> torch.Tensor:
-    """What the model's last layer sees."""
-    if not (layers := editable_layers(model)):
-        raise CannotRun("the model has no output layer whose inputs could be probed")
-    seen: list[torch.Tensor] = []
-    hook = layers[-1].layers[-1].register_forward_pre_hook(lambda _, given: seen.append(given[0]))
-    try:
-        rows = []
-        for batch in model.batches(samples, "Reading features"):
-            model(batch.x)
-            rows.append(seen[-1].reshape(len(batch), -1))
-            seen.clear()
-    finally:
-        hook.remove()
-    return torch.cat(rows)

@@ -18,7 +18,7 @@ from .findings import Metric, Status
 _MARK = b"zkunlearn audit"
 
 
-def report_paths(page: StrPath) -> tuple[Path, Path]:
+def report_paths(page: StrPath, mark: bytes = _MARK) -> tuple[Path, Path]:
     """The page's path and the JSON's. Only an earlier report may be in their place."""
     page = Path(page)
     if page.suffix.lower() not in (".html", ".htm"):
@@ -26,7 +26,7 @@ def report_paths(page: StrPath) -> tuple[Path, Path]:
     for path in (paths := (page, page.with_suffix(".json"))):
         if path.exists():
             with path.open("rb") as file:
-                if (start := file.read(400)) and _MARK not in start:
+                if (start := file.read(400)) and mark not in start:
                     raise InputError(
                         f"{path} exists already, and is no report; choose another name"
                     )
@@ -37,23 +37,30 @@ def report_paths(page: StrPath) -> tuple[Path, Path]:
 def write_report(audit: Audit, page: StrPath, *, title: str = "", pictures: bool = False) -> None:
     """One self-contained page, and the JSON beside it. Only `pictures` puts records in the page."""
     page, data = report_paths(page)
-    source = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     shown = audit["reconstruction"].pictures if pictures else None
-    html = environment.from_string(source).render(
+    html = rendered(
+        "report.html",
         audit=audit,
         title=title,
         time=(time := timestamp()),
         Status=Status,
         level=f"{LEVEL:.1%}",
-        value=_value,
         spread=_spread,
         dumbbells=figures.dumbbells(audit),
         roc=figures.roc_curves(audit),
         pictures=shown and figures.reconstructions(shown),
     )
-    replace_file(page, html.encode(errors="replace"), 0o600 if shown else 0o644)
+    replace_file(page, html, 0o600 if shown else 0o644)
     replace_file(data, json.dumps(as_json(audit, title, time), indent=1).encode(), 0o644)
+
+
+def rendered(template: str, **given: Any) -> bytes:
+    """A page, in which all text is escaped."""
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    return environment.get_template(template).render(value=_value, **given).encode(errors="replace")
 
 
 def as_json(audit: Audit, title: str, time: str) -> dict[str, Any]:
@@ -95,7 +102,12 @@ def table(audit: Audit) -> list[str]:
                 f"{result.status}{why}",
             )
         )
-    return ["{:<27}{:>9}{:>10}{:>14}  {}".format(*row) for row in rows]
+    lines = ["{:<27}{:>9}{:>10}{:>14}  {}".format(*row) for row in rows]
+    for when, found in audit["perplexity"].details.items():
+        lines.append(
+            "Perplexity {}: {forget:.1f} forgotten, {unseen:.1f} unseen".format(when, **found)
+        )
+    return lines
 
 
 def _value(reading: Reading | float | None, metric: Metric) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..circuits.errors import InputError
 from ..circuits.files import StrPath
 from ..unlearning import Released
 from ..unlearning.data import Data, Source
@@ -27,6 +28,8 @@ class SpotCheck:
 def spot_check(release: StrPath | Released, forget: Data, holdout: Data | None = None) -> SpotCheck:
     """Compare with chance, for a whole class, or with `holdout` records of the same classes."""
     released = release if isinstance(release, Released) else Released(release)
+    if released.causal and holdout is None:
+        raise InputError("give --holdout: text of the same kind that the model never saw")
     found, level = share(released.right(forget)), exactly(1 / released.classes)
     if holdout is not None:
         forgotten = Source(forget, "forget")

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import torch
 
-from ..unlearning.classifier import Classifier, Margins, class_scores
+from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
+from ..unlearning.margins import Margins, class_scores
 from .case import Case
 from .estimates import compare, exactly, share
 from .findings import Result, Scores, conclude, judge_membership, judge_recovery

@@ -48,6 +48,10 @@ class CannotForget(InputError):
     """The inputs are in order, but no mask forgets this data at an acceptable cost."""
 
 
+class NotFinite(InputError):
+    """A model's scores are NaN or infinite."""
+
+
 class Rejected(Error):
     """The evidence, request or release fails one of the verifier's checks."""
 

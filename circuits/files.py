@@ -70,11 +70,16 @@ def replace_file(path: Path, data: bytes, mode: int = 0o600) -> None:
     sync(path.parent)
 
 
+def check_new_folder(path: Path) -> None:
+    """Refuse a path that is taken."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists already; choose a new folder")
+
+
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a private draft that becomes the folder `path`, which must be new or empty."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} exists already; choose a new folder")
+    check_new_folder(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=path.parent, prefix=".draft-"))
     try:

@@ -20,7 +20,8 @@ def exponent_for(weights: np.ndarray) -> int:
 
 def to_steps(weights: np.ndarray, exponent: int) -> np.ndarray:
     """Round weights to the nearest step."""
-    return np.rint(weights.astype(np.float64) * 2.0**-exponent).astype(np.int64)
+    scaled = np.multiply(weights, 2.0**-exponent, dtype=np.float64)
+    return np.rint(scaled, out=scaled).astype(np.int64)
 
 
 def to_weights(steps: np.ndarray, exponent: int) -> np.ndarray:

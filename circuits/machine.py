@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 CACHE_VARIABLE = "ZKUNLEARN_CACHE"
+DEVICE_VARIABLE = "ZKUNLEARN_DEVICE"
 
 
 def cores() -> int:

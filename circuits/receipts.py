@@ -13,7 +13,7 @@ from .errors import Check, InputError, Rejected
 from .files import StrPath, read_capped
 from .records import Hex32
 from .sumcheck.pedersen import commit_scalar
-from .tlog.entries import Answered, Commitment, Owed, Retrained
+from .tlog.entries import Answered, Commitment, Owed, Retrained, Unlearned
 
 MAX_RECEIPT_BYTES = 2**28
 
@@ -88,7 +88,7 @@ class ModelProofs(Header, frozen=True):
 
     owed: Owed
     owed_proof: str
-    settled: Answered | Retrained | None
+    settled: Answered | Retrained | Unlearned | None
     settled_proof: str | None
 
 

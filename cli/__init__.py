@@ -8,6 +8,8 @@ import typer
 from . import console, ledger
 from .auditing import audit, check_release, scope_demo
 from .demo import demo
+from .forgetting import compare, forget, train
+from .groups import flattened
 from .keygen import keygen
 from .operator import enroll, export, unlearn
 from .requester import request
@@ -32,8 +34,11 @@ for _command in (
     audit,
     check_release,
     scope_demo,
+    train,
+    forget,
+    compare,
 ):
-    app.command()(console.reporting(_command))
+    app.command()(console.reporting(flattened(_command)))
 app.add_typer(ledger.app, name="ledger")
 
 

@@ -16,6 +16,7 @@ def enroll(
         Path, Option(metavar="DATA", help=f"Inputs that you may keep: {options.DATA_HELP}.")
     ],
     workspace: Annotated[Path, Option(metavar="DIR", help="Where to make the workspace.")],
+    loading: options.Loading,
     editable: Annotated[
         list[str] | None,
         Option(
@@ -42,14 +43,12 @@ def enroll(
         int | None, Option(metavar="R", help="Its highest rank. [default: what fits in 1 GiB]")
     ] = None,
     damping: options.Damping = None,
-    weights: options.Weights = None,
-    preprocess: options.Preprocess = None,
-    classes: options.Classes = None,
     key: options.Key = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Export a model, and commit to it and to its curvature."""
     from ..circuits.records import CURVATURES, FISHER_BLOCKS
-    from ..unlearning import Fisher, enrolling, read_data
+    from ..unlearning import Fisher, enrolling
 
     settings = options.given(block_size=block_size, rank=rank, damping=damping)
     if curvature not in CURVATURES:
@@ -57,21 +56,21 @@ def enroll(
     if settings and curvature != FISHER_BLOCKS:
         raise InputError(f"--block-size, --rank and --damping need --curvature {FISHER_BLOCKS}")
     fisher = Fisher(**settings) if curvature == FISHER_BLOCKS else None
-    data = read_data(calibration)
-    loaded = options.model_from(model, weights, preprocess, classes)
-    done = enrolling.enroll(
-        loaded.module,
-        data.inputs(loaded.spec) if fisher is None else loaded.datasets(data)[0],
-        workspace,
-        editable=editable or (),
-        requesters=requester or (),
-        key=key,
-        spec=loaded.named_from(data),
-        samples=samples,
-        backend=backend,
-        srs=srs,
-        fisher=fisher,
-    )
+    data, loaded = loading.read(calibration), loading.load(model)
+    with options.cluster(scheduler):
+        done = enrolling.enroll(
+            loaded.module,
+            data.inputs(loaded.spec) if fisher is None else loaded.datasets(data)[0],
+            workspace,
+            editable=editable or (),
+            requesters=requester or (),
+            key=key,
+            spec=loaded.named_from(data),
+            samples=samples,
+            backend=backend,
+            srs=srs,
+            fisher=fisher,
+        )
     say(
         f"Editable{'' if editable else ' (the default; --editable changes it)'}:",
         *(f"  {tensor.name}  {' x '.join(map(str, tensor.shape))}" for tensor in done.tensors),
@@ -90,13 +89,13 @@ def unlearn(
     requests: Annotated[
         list[Path], Argument(metavar="FILE...", help="Requests. One certificate answers them all.")
     ],
+    reading: options.Reading,
     dry_run: Annotated[bool, Option("--dry-run", help="Solve, but change nothing.")] = False,
     check: Annotated[
         list[Path] | None,
         Option(metavar="DATA", help="With --dry-run, show the accuracy on this, before and after."),
     ] = None,
-    preprocess: options.Preprocess = None,
-    classes: options.Classes = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Answer a request: edit the model, prove the edit, and replace the release."""
     from .. import prover
@@ -104,7 +103,8 @@ def unlearn(
     if check and not dry_run:
         raise InputError("--check only previews; add --dry-run")
     if not dry_run:
-        done = prover.unlearn(workspace, *requests)
+        with options.cluster(scheduler):
+            done = prover.unlearn(workspace, *requests)
         say(
             f"Zeroed {done.newly_masked:,} more weights ({done.masked:,} in all).",
             f"Certificate {done.step} is {done.certificate}. The release has been replaced.",
@@ -114,8 +114,11 @@ def unlearn(
     if check:
         from ..unlearning import compare_accuracy
 
-        release, named = workspace / "release", options.names(classes)
-        results = compare_accuracy(release, weights, check, preprocess=preprocess, classes=named)
+        release, named = workspace / "release", options.names(reading.classes)
+        files = [reading.read(path) for path in check]
+        results = compare_accuracy(
+            release, weights, files, preprocess=reading.preprocess, classes=named
+        )
         for path, (before, after) in zip(check, results, strict=True):
             say(f"Accuracy on {path}: {before:.1%} before, {after:.1%} after")
     say("The request can be answered. This was a dry run: nothing was changed.")
@@ -133,7 +136,7 @@ def export(
     """Save the release's weights for torch."""
     from ..unlearning import load_release, save_weights
 
-    module = options.model_from(model, weights, None, None).module
+    module = options.Loading(weights=weights).load(model).module
     release = workspace / "release" if (workspace / "release").is_dir() else workspace
     save_weights(load_release(module, release), out)
     say(f"Saved the released weights as {out}.")

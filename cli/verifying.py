@@ -32,6 +32,7 @@ def verify(
     ] = None,
     log_key: Annotated[str | None, Option(metavar="PUB", help="That log's public key.")] = None,
     srs: options.Srs = None,
+    cache: Annotated[bool, Option(help="Skip the proofs that you have checked before.")] = True,
     as_json: Annotated[bool, Option("--json", help="Print the verdict as JSON.")] = False,
 ) -> None:
     """Check a chain of certificates. Exits 0 if valid, 1 if rejected, 2 on unusable input."""
@@ -42,7 +43,13 @@ def verify(
             raise InputError("give both --log and --log-key")
         checked = read_log(log, log_key) if log and log_key else None
         verdict = verifier.verify(
-            evidence, request=request, release=release, operator=operator, log=checked, srs=srs
+            evidence,
+            request=request,
+            release=release,
+            operator=operator,
+            log=checked,
+            srs=srs,
+            cache=cache,
         )
     if as_json:
         say(json.dumps({"valid": True, **dataclasses.asdict(verdict)}))

@@ -170,11 +170,19 @@ class LedgerApi(ABC):
         return model
 
     def withdraw(
-        self, enrollment: str, successor: str | None, key: keys.PrivateKey = None
+        self,
+        enrollment: str,
+        successor: str | None,
+        key: keys.PrivateKey = None,
+        *,
+        method: str | None = None,
     ) -> ModelStatus:
-        """Sign, as the operator, that a model is out of use, and name its retrained successor."""
-        signature = keys.private_key(key).sign(withdrawal_bytes(enrollment, successor))
-        return self.submit_withdrawal(enrollment, Withdrawal(successor, signature))
+        """Sign, as the operator, that a model is out of use, and name its successor.
+
+        That was retrained or, with `method`, unlearned by a method that has no certificate.
+        """
+        signature = keys.private_key(key).sign(withdrawal_bytes(enrollment, successor, method))
+        return self.submit_withdrawal(enrollment, Withdrawal(successor, signature, method))
 
     def owed(self, enrollment: str | None = None) -> list[Debt]:
         """All that one model, or any, is still owed for."""

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from ..circuits.receipts import ModelProofs, Receipt, Section, timestamp
-from ..circuits.tlog.entries import Answered, Owed, Retrained
+from ..circuits.tlog.entries import Answered, Owed, Retrained, Unlearned
 from . import debts, erasures
 from .errors import Pending
 from .stores import log
@@ -34,7 +34,7 @@ def _section(db: Connection, signed: Signed, row: Any, owed: list[Any]) -> Secti
             debt.settlement and log.entry(db, debt.settlement),
         )
         assert isinstance(entry, Owed)
-        assert isinstance(settled, Answered | Retrained | None)
+        assert isinstance(settled, Answered | Retrained | Unlearned | None)
         proof = debt.settlement and signed.proof(debt.settlement)
         models.append(ModelProofs(entry, signed.proof(debt.entry), settled, proof))
     return Section(erasures.statement_of(row), signed.proof(row.entry), tuple(models))

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from ..circuits.receipts import Id
 from ..circuits.records import MAX_REQUESTS, Hex32
+from ..circuits.tlog.entries import MethodName
 
 MAX_SUBJECT = 512
 MAX_BATCH = 10_000
@@ -121,6 +122,7 @@ class Withdrawal(Message, frozen=True):
 
     successor: Hex32 | None
     signature: bytes
+    method: MethodName | None = None  # by which the successor was unlearned, if not retrained
 
 
 class Debt(Message, frozen=True):
@@ -147,6 +149,8 @@ class Problem(Message, frozen=True):
     check: int | None = None
 
 
-def withdrawal_bytes(enrollment: str, successor: str | None) -> bytes:
+def withdrawal_bytes(enrollment: str, successor: str | None, method: str | None = None) -> bytes:
     """What an operator signs to withdraw a model."""
-    return b"zkunlearn withdrawal 1\0" + msgspec.json.encode([enrollment, successor])
+    return b"zkunlearn withdrawal 1\0" + msgspec.json.encode(
+        [enrollment, successor, *filter(None, [method])]
+    )

@@ -9,9 +9,17 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from sqlalchemy import Connection, insert, select, update
 
 from ..circuits.envelope import parse
-from ..circuits.errors import Check, Rejected
+from ..circuits.errors import Check, InputError, Rejected
 from ..circuits.records import Certificate
-from ..circuits.tlog.entries import Answered, Certified, Enrolled, Requested, Retrained
+from ..circuits.tlog.entries import (
+    Answered,
+    Certified,
+    Enrolled,
+    MethodName,
+    Requested,
+    Retrained,
+    Unlearned,
+)
 from ..verifier.backends import backend_of
 from ..verifier.history import History
 from . import datasets, debts
@@ -84,12 +92,19 @@ def keep_request(stores: Stores, db: Connection, enrollment: str, digest: str, d
 
 def withdraw(stores: Stores, enrollment: str, withdrawal: Withdrawal) -> ModelStatus:
     """Log the operator's word that a model is out of use. That settles all that it is owed for."""
+    successor, method = withdrawal.successor, withdrawal.method
+    try:
+        msgspec.convert(method, MethodName | None)
+    except msgspec.ValidationError:
+        raise InputError("a method's name goes on the log: up to 32 of a-z, 0-9, + and -") from None
     with stores.writing() as db:
-        model, successor = status(db, enrollment), withdrawal.successor
+        model = status(db, enrollment)
         header = History(read(stores, model.enrollment)).enrollment.header
         try:
             operator = Ed25519PublicKey.from_public_bytes(bytes.fromhex(header.operator))
-            operator.verify(withdrawal.signature, withdrawal_bytes(model.enrollment, successor))
+            operator.verify(
+                withdrawal.signature, withdrawal_bytes(model.enrollment, successor, method)
+            )
         except InvalidSignature:
             raise Rejected(Check.SIGNATURE, "only the model's operator can withdraw it") from None
         if model.withdrawn:
@@ -99,7 +114,8 @@ def withdraw(stores: Stores, enrollment: str, withdrawal: Withdrawal) -> ModelSt
                 raise Conflict("the successor must be another model, and one that is in use")
             if debts.shared(db, model.enrollment, successor):
                 raise Conflict("the successor is owed for the same erasures; train on a new export")
-        (index,) = log.append(db, [Retrained(model.enrollment, successor)])
+        named = model.enrollment, successor
+        (index,) = log.append(db, [Unlearned(*named, method) if method else Retrained(*named)])
         values = {"withdrawal": index, "withdrawal_signature": withdrawal.signature}
         db.execute(update(models).where(models.c.enrollment == model.enrollment).values(values))
         return status(db, enrollment)

@@ -17,7 +17,7 @@ from ..circuits.records import MAX_REQUESTS, Certificate
 from ..verifier.backends import backend_of
 from ..verifier.history import History
 from .backends import prover_of
-from .step import WHOLE, Step
+from .step import Step
 from .witness import Witness
 from .workspace import Workspace
 
@@ -64,7 +64,7 @@ def preview(workspace: StrPath, *requests: StrPath) -> dict[str, np.ndarray]:
         weights = [np.array(source.stored(index)) for index in range(len(tensors))]
         step = Step(source, space.factor, lambda index: tensors[index].view(weights[index]))
         for index in track(range(len(tensors)), "Solving", len(tensors)):
-            step.solve(index, WHOLE, mask.view(index))
+            step.solve(index, mask.view(index))
     return {tensor.name: values for tensor, values in zip(tensors, weights, strict=True)}
 
 

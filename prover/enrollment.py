@@ -113,7 +113,7 @@ def commit(
     write_new(draft.factor_blinds, witness.factors)
     write_new(draft.release / release.OPENING, opening.encode())
     write_new(draft.evidence / ENROLLMENT, record)
-    verify(draft.evidence, srs=draft.srs)
+    verify(draft.evidence, srs=draft.srs, cache=False)
     return header
 
 

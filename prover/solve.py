@@ -1,14 +1,15 @@
 """Group-OBS: zero the masked weights, and move the others so that the layer changes least."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from ..circuits.relation import LAMBDA, residual_bound
 from .kernels.wide import kernel
 
-_SYSTEM_ENTRIES = 2**20  # of the small systems that are solved at once
+_CHUNK_ENTRIES, _LEAST_CHUNK_ROWS = 2**18, 256
+_SYSTEM_ENTRIES = 2**18  # of the small systems that are solved at once
 _ROUNDING_COLUMNS = 64
 
 
@@ -28,16 +29,29 @@ class Curvature:
         factor = factor.astype(np.float64)
         self.matrix = factor @ factor.T  # exact: no entry exceeds |L|^2, which is below 2^53
         self.matrix[np.diag_indices(len(factor))] += LAMBDA
+        self._longest_column = float(np.sqrt(np.einsum("ij,ij->i", self.matrix, self.matrix).max()))
+        # Not `cached_property`, whose one lock in Python 3.11 would make all layers take turns.
+        self._inverse: np.ndarray | None = None
+        self._rounding: Rounding | None = None
 
-    @cached_property
+    @property
     def inverse(self) -> np.ndarray:
-        """H."""
-        return np.linalg.inv(self.matrix)
+        """H, from a Cholesky factor: a third of the work of a general inverse."""
+        if self._inverse is None:
+            self._inverse = linalg.inv(self.matrix, check_finite=False, assume_a="pos")
+        return self._inverse
 
-    @cached_property
+    @property
     def rounding(self) -> "Rounding":
         """How to round a solution to whole steps."""
-        return Rounding(self.inverse)
+        if self._rounding is None:
+            self._rounding = Rounding(self.inverse)
+        return self._rounding
+
+    def prepared(self) -> "Curvature":
+        """With all worked out, so that threads may share it."""
+        assert self.rounding
+        return self
 
     def compensate(self, weights: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """The exact solution for each row, w - w_M (H_MM)^-1 H_M, in floating point."""
@@ -59,14 +73,23 @@ class Curvature:
         return exact
 
     def solve(self, steps: np.ndarray, mask: np.ndarray) -> Solution:
-        """The solution in whole steps. Rows with only zeros under the mask stay as they are."""
-        after, d = steps.copy(), np.zeros_like(steps)
-        rows = np.flatnonzero((mask & (steps != 0)).any(axis=1))
-        if len(rows):
-            after[rows] = self.rounding.round(self.compensate(steps[rows], mask[rows]), mask[rows])
-            d[rows] = self.times(after[rows] - steps[rows])
-            self._repair(steps, mask, after, d)
-        return Solution(after, after - steps, d)
+        """The solution in whole steps."""
+        solved = Solution(steps.copy(), np.zeros_like(steps), np.zeros_like(steps))
+        self.solve_in_place(solved.after, mask, solved.delta, solved.d)
+        return solved
+
+    def solve_in_place(
+        self, steps: np.ndarray, mask: np.ndarray, delta: np.ndarray, d: np.ndarray
+    ) -> None:
+        """`delta` and `d` start as zeros. Rows with only zeros under the mask stay as they are."""
+        moving = np.flatnonzero((mask & (steps != 0)).any(axis=1))
+        size = max(_CHUNK_ENTRIES // steps.shape[1], _LEAST_CHUNK_ROWS)
+        for rows in np.split(moving, range(size, len(moving), size)) if len(moving) else ():
+            old, own = steps[rows], mask[rows]
+            delta[rows] = change = self.rounding.round(self.compensate(old, own), own) - old
+            d[rows] = self.times(change)
+        self._repair(steps, mask, delta, d)
+        steps += delta
 
     def times(self, delta: np.ndarray) -> np.ndarray:
         """Delta C, exactly. By Cauchy-Schwarz, two norms bound every partial sum."""
@@ -78,19 +101,14 @@ class Curvature:
         high = (delta + 2**9) >> 10
         return (self.times(high) << 10) + self.times(delta - (high << 10))
 
-    @cached_property
-    def _longest_column(self) -> float:
-        return float(np.linalg.norm(self.matrix, axis=0).max())
-
     def _repair(
-        self, steps: np.ndarray, mask: np.ndarray, after: np.ndarray, d: np.ndarray
+        self, steps: np.ndarray, mask: np.ndarray, delta: np.ndarray, d: np.ndarray
     ) -> None:
         """While over the tolerance, round the worst rows again in their own free columns alone.
 
         The shared rounding passes errors on to columns that a heavy mask has pinned at zero.
         """
-        free = np.where(mask, 0.0, d)
-        residuals = np.einsum("ij,ij->i", free, free)
+        residuals = np.einsum("ij,ij,ij->i", d, d, ~mask, dtype=np.float64)
         excess = residuals.sum() - 0.99 * residual_bound(steps.size)
         for row in np.argsort(-residuals):
             if excess <= 0 or not residuals[row]:
@@ -98,8 +116,8 @@ class Curvature:
             kept, one = np.flatnonzero(~mask[row]), slice(row, row + 1)
             own = Rounding(np.linalg.inv(self.matrix[np.ix_(kept, kept)]))
             exact = self.compensate(steps[one], mask[one])
-            after[row, kept] = own.round(exact[:, kept], mask[one, kept])[0]
-            d[one] = self.times(after[one] - steps[one])
+            delta[row, kept] = own.round(exact[:, kept], mask[one, kept])[0] - steps[row, kept]
+            d[one] = self.times(delta[one])
             excess += np.square(d[row, kept], dtype=np.float64).sum() - residuals[row]
 
 

@@ -21,6 +21,12 @@ def own_config_folder(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def own_device(monkeypatch):
+    """`--device` lasts for its process, which here runs many commands."""
+    monkeypatch.setenv("ZKUNLEARN_DEVICE", "")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

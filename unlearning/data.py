@@ -9,13 +9,15 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 from ..circuits.errors import InputError
+from .several import Several, named, record_bytes
 
 Array = torch.Tensor | np.ndarray
-Data = Array | tuple[Array, Array] | Dataset[Any] | DataLoader[Any]
+Data = Array | tuple[Any, Array] | Mapping[str, Array] | Dataset[Any] | DataLoader[Any]
 
 _READ_BATCH = 64
 _MOST_SCANNED = 16_384  # items of a Dataset that are read to learn which classes it has
 _MOST_SAMPLE_BYTES = 2**29
+_ARRAYS = torch.Tensor, np.ndarray, Several
 _LABEL_KEYS = ("y", "label", "labels")
 
 
@@ -23,7 +25,7 @@ _LABEL_KEYS = ("y", "label", "labels")
 class Samples:
     """Inputs and their class indexes, in memory. Calibration data has the label 0 throughout."""
 
-    x: torch.Tensor
+    x: Any  # a tensor, or `Several`
     y: torch.Tensor
 
     @staticmethod
@@ -37,6 +39,11 @@ class Samples:
     def __getitem__(self, index: slice | torch.Tensor) -> "Samples":
         return Samples(self.x[index], self.y[index])
 
+    @property
+    def pair(self) -> tuple[Any, torch.Tensor]:
+        """As the functions that users call take data."""
+        return self.x, self.y
+
     def batches(self, size: int) -> list["Samples"]:
         """Consecutive pieces."""
         return [self[start : start + size] for start in range(0, len(self), size)]
@@ -45,14 +52,14 @@ class Samples:
 class Labelled(Dataset[tuple[Any, int]]):
     """A data set whose labels are known without reading its inputs."""
 
-    def __init__(self, inputs: Sequence[Any] | Array, labels: Array) -> None:
+    def __init__(self, inputs: Any, labels: Array) -> None:
         self.inputs, self.labels = inputs, labels
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def __getitem__(self, index: int) -> tuple[Any, int]:
-        return _tensor(self.inputs[index]), int(self.labels[index])
+        return _each(self.inputs[index]), int(self.labels[index])
 
 
 class Source:
@@ -63,8 +70,12 @@ class Source:
         self._data: Any = data
         self._seen: set[int] = set()
         if isinstance(data, (tuple, list)) and len(data) == 2:
-            self._data = Labelled(data[0], self._labels(data[1], len(data[0])))
-        elif isinstance(data, (torch.Tensor, np.ndarray)):
+            x = _input(data[0]) if isinstance(data[0], Mapping) else data[0]
+            self._data = Labelled(x, self._labels(data[1], len(x)))
+        elif isinstance(data, Mapping):
+            x, y = self._split(data)
+            self._data = Labelled(x, self._labels(y, len(x)))
+        elif isinstance(data, _ARRAYS):
             self._data = Labelled(data, self._labels(None, len(data)))
 
     @property
@@ -93,6 +104,15 @@ class Source:
         """All of the data, in batches."""
         return self._read(self._data)
 
+    def whole(self) -> Samples:
+        """All of the data, in memory."""
+        pieces = list(self.everything())
+        if not pieces:
+            raise InputError(f"the {self.role} data is empty; give some records")
+        if len({piece.x.shape[1:] for piece in pieces}) > 1:
+            raise self._uneven()
+        return Samples.joined(pieces)
+
     def sample(self, limit: int, classes: Collection[int] | None = None) -> Samples:
         """At most `limit` records of these classes, drawn evenly and in a random order."""
         random = torch.Generator().manual_seed(0)  # no secret depends on it
@@ -101,7 +121,7 @@ class Source:
         shuffled = isinstance(self._data, Labelled)
         for batch in self._read(self._candidates(limit, wanted, random)):
             self._seen.update(batch.y.tolist())
-            limit = min(limit, max(_MOST_SAMPLE_BYTES // max(batch.x[0].nbytes, 1), 2))
+            limit = min(limit, max(_MOST_SAMPLE_BYTES // record_bytes(batch.x), 2))
             batch = batch if wanted is None else batch[torch.isin(batch.y, wanted)]
             pieces.append((torch.rand(len(batch), generator=random), batch))
             held = sum(len(piece) for _, piece in pieces)
@@ -122,6 +142,9 @@ class Source:
         if isinstance(data, Labelled) and wanted is not None:
             order = order[torch.isin(torch.as_tensor(data.labels)[order], wanted)]
         scan = self._labelled and not isinstance(data, Labelled)
+        if isinstance(data, Labelled) and isinstance(data.inputs, _ARRAYS):
+            rows, labels = order[:limit].split(_READ_BATCH), torch.as_tensor(data.labels)
+            return ((data.inputs[own.numpy()], labels[own]) for own in rows if len(own))
         return Subset(data, order[: max(limit, _MOST_SCANNED) if scan else limit].tolist())
 
     def _lowest(
@@ -133,13 +156,16 @@ class Source:
         return keys[:limit], Samples.joined([piece for _, piece in pieces])[order[:limit]]
 
     def _read(self, data: Any) -> Iterator[Samples]:
-        if isinstance(data, Dataset):
+        if isinstance(data, Labelled) and isinstance(data.inputs, _ARRAYS):
+            spans = [slice(at, at + _READ_BATCH) for at in range(0, len(data), _READ_BATCH)]
+            data = [(data.inputs[span], data.labels[span]) for span in spans]
+        elif isinstance(data, Dataset):
             data = DataLoader(data, _READ_BATCH, collate_fn=self._collate)
         if not isinstance(data, Iterable) or isinstance(data, str):
             raise InputError(f"give the {self.role} data as (x, y), a Dataset or a DataLoader")
         for batch in data:
             x, y = self._split(batch)
-            if x.is_floating_point() and not x.isfinite().all():
+            if any(v.is_floating_point() and not v.isfinite().all() for v in named(x).values()):
                 raise InputError(f"the {self.role} data holds NaN or infinite values; remove them")
             yield Samples(x, self._labels(y, len(x)))
 
@@ -154,14 +180,12 @@ class Source:
     def _uneven(self) -> InputError:
         return InputError(f"the {self.role} inputs differ in shape; resize them with --preprocess")
 
-    def _split(self, batch: Any) -> tuple[torch.Tensor, Any]:
+    def _split(self, batch: Any) -> tuple[Any, Any]:
         if isinstance(batch, Mapping):
-            inputs = [value for key, value in batch.items() if key not in _LABEL_KEYS]
-            if len(inputs) != 1:
-                raise InputError(f"the {self.role} data has {len(inputs)} inputs; give one")
-            batch = [*inputs, *(batch[key] for key in _LABEL_KEYS if key in batch)]
+            inputs = {key: value for key, value in batch.items() if key not in _LABEL_KEYS}
+            batch = [inputs, *(batch[key] for key in _LABEL_KEYS if key in batch)]
         x, *rest = batch if isinstance(batch, (tuple, list)) else [batch]
-        return _tensor(x), rest[0] if rest else None
+        return _input(x), rest[0] if rest else None
 
     def _labels(self, labels: Any, count: int) -> torch.Tensor:
         if not self._labelled:
@@ -183,6 +207,21 @@ def class_indexes(labels: Any, count: int, name: str) -> torch.Tensor:
     if y.ndim != 1 or y.dtype.kind not in "biuf" or not ((y >= 0) & (y == np.floor(y))).all():
         raise InputError(f"the labels of {name} must be class indexes: whole numbers from 0")
     return torch.from_numpy(y.astype(np.int64))
+
+
+def _each(record: Any) -> Any:
+    return (
+        {k: _tensor(v) for k, v in record.items()}
+        if isinstance(record, Mapping)
+        else _tensor(record)
+    )
+
+
+def _input(x: Any) -> Any:
+    """A batch of one input, or of several."""
+    if not isinstance(x := _each(x.named if isinstance(x, Several) else x), Mapping):
+        return x
+    return next(iter(x.values())) if len(x) == 1 else Several(x)
 
 
 def _tensor(values: Any) -> torch.Tensor:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
 from torch import nn
 
 from ..circuits import keys
@@ -26,10 +25,9 @@ from .fisher import FISHER_SAMPLES, sketches
 from .inputs import InputSpec
 from .layers import Editable, choose, second_moments
 from .models import spec_of
-from .released import Released
+from .released import check_export
 
 CALIBRATION_SAMPLES = 8192
-_EXPORT_TOLERANCE = 1e-3  # of the largest logit
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,7 @@ def enroll(
             tensors = write_model(draft, graph, layers)
         del graph, layers, moments
         seconds = time.perf_counter() - started
-        _check_export(classifier, Released(draft.release), inputs.x)
+        check_export(classifier, draft.release, inputs.x)
         log.info("Committing to %s editable weights", f"{sum(t.size for t in tensors):,}")
         started = time.perf_counter()
         header = commit(draft, tensors, signer, allowed, srs=setup)
@@ -128,16 +126,3 @@ def _least_tensors(
         axis, kind = 1 if own.input_axis else 0, LAYER if fisher is None else FISHER_BLOCKS
         tensors.append(Tensor(own.name, tuple(own.weight.shape), axis, 0, kind, groups, rank))
     return tensors
-
-
-@torch.no_grad()
-def _check_export(classifier: Classifier, released: Released, x: torch.Tensor) -> None:
-    for size in (1, 3):
-        batch = x[torch.arange(size) % len(x)]
-        expected, found = classifier(batch), released.logits(batch)
-        allowed = _EXPORT_TOLERANCE * float(expected.abs().max())
-        if found.shape != expected.shape or not float((found - expected).abs().max()) <= allowed:
-            raise InputError(
-                "the ONNX export computes other scores than the model; remove whatever is random "
-                "or depends on the batch size in its forward pass"
-            )

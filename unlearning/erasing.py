@@ -14,6 +14,7 @@ from .data import Labelled
 from .data_files import DataFile, read_arrays, read_data
 from .models import Model, load_model
 from .requesting import request
+from .texts import passages_in
 from .user_code import load_function
 
 _NAME = Path("the erased records")
@@ -38,20 +39,34 @@ def make_request(recipe: Recipe, evidence: Path, records: Iterator[bytes]) -> by
 
 def load_job(recipe: Recipe, records: Iterator[bytes]) -> tuple[Model, list[Labelled]]:
     """A recipe's model, and its forget data, retain data and any holdout data."""
-    forget = _samples(records, load_function(recipe.decoder) if recipe.decoder else None)
-    files = [forget, *(read_data(path) for path in (recipe.retain, recipe.holdout) if path)]
+    files = [read_data(path) for path in (recipe.retain, recipe.holdout) if path]
+    decoder = load_function(recipe.decoder) if recipe.decoder else None
+    is_text = decoder is None and isinstance(files[0].records[0], str)
+    files.insert(0, _passages(records) if is_text else _samples(records, decoder))
     model = load_model(
         recipe.model, weights=recipe.weights, preprocess=recipe.preprocess, classes=recipe.classes
     )
     return model, model.datasets(*files)
 
 
+def _passages(records: Iterator[bytes]) -> DataFile:
+    try:
+        return DataFile(
+            _NAME, [p for data in records for p in passages_in(data.decode("utf-8-sig"))], None
+        )
+    except UnicodeDecodeError:
+        raise InputError(
+            "a record is not UTF-8 text; register the model with a --decoder"
+        ) from None
+
+
 def _samples(records: Iterator[bytes], decoder: Callable[[bytes], Any] | None) -> DataFile:
     pairs = [_decoded(record, decoder) for record in records]
     try:
-        return DataFile(_NAME, *(np.concatenate(arrays) for arrays in zip(*pairs, strict=True)))
+        x, y = (np.concatenate(arrays) for arrays in zip(*pairs, strict=True))
     except ValueError:
         raise InputError("the records' samples differ in shape; register a --decoder") from None
+    return DataFile(_NAME, x, y)
 
 
 def _decoded(
@@ -67,7 +82,7 @@ def _decoded(
 
 
 def _npz(record: bytes) -> tuple[np.ndarray, np.ndarray]:
-    x, y = read_arrays(io.BytesIO(record), _NAME)
-    if y is None:
+    data = read_arrays(io.BytesIO(record), _NAME)
+    if data.labels is None or not isinstance(data.records, np.ndarray):
         raise KeyError("y")
-    return x, y
+    return data.records, data.labels

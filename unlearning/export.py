@@ -15,9 +15,11 @@ from ..verifier.graph import walk
 from .classifier import Classifier
 from .inputs import InputSpec
 from .layers import Editable
+from .onnx_module import OnnxModule
+from .several import INPUT, named
 from .user_code import brief
 
-INPUT, OUTPUT, METADATA = "input", "logits", "zkunlearn"
+OUTPUT, METADATA = "logits", "zkunlearn"
 _WRAPPER = "model."  # `Logits` puts this before every parameter's name
 
 
@@ -25,14 +27,42 @@ def export(
     classifier: Classifier, editables: Sequence[Editable], spec: InputSpec
 ) -> onnx.ModelProto:
     """The model for any batch size, with a record of its input and classes."""
+    classifier = classifier.on_cpu()
+    own = classifier.model
+    model = own.graph() if isinstance(own, OnnxModule) else _traced(classifier, editables)
+    for message in walk(model):  # they hold the operator's source lines and paths
+        for field in {"metadata_props", "doc_string"} & set(message.DESCRIPTOR.fields_by_name):
+            message.ClearField(field)
+    inputs = {
+        name: {"shape": list(values.shape[1:]), "dtype": values.numpy().dtype.name}
+        for name, values in named(classifier.example).items()
+    }
+    record: dict[str, Any] = (
+        {"input": inputs[INPUT]} if list(inputs) == [INPUT] else {"inputs": inputs}
+    )
+    record |= {"preprocessing": spec.describe(), "classes": spec.classes}
+    record |= {"causal": True} if classifier.causal else {}
+    model.metadata_props.add(key=METADATA, value=json.dumps(record, default=dict))
+    return model
+
+
+def _traced(classifier: Classifier, editables: Sequence[Editable]) -> onnx.ModelProto:
+    pair = torch.cat([classifier.example] * 2)  # a batch of one would fix the size
+    example, axes = (
+        classifier.given(pair),
+        {0: "batch"} | ({1: "tokens"} if classifier.causal else {}),
+    )
     try:
         with _quiet():
             program = torch.onnx.export(
                 classifier.net,
-                (torch.cat([classifier.example] * 2),),  # a batch of one would fix the size
-                input_names=[INPUT],
+                (example,),
+                kwargs={},
+                input_names=list(named(pair)),
                 output_names=[OUTPUT],
-                dynamic_shapes=({0: "batch"},),
+                dynamic_shapes=(
+                    dict.fromkeys(example, axes) if isinstance(example, dict) else axes,
+                ),
                 optimize=False,  # the optimizer folds weights into copies without names
                 verbose=False,
             )
@@ -41,18 +71,7 @@ def export(
         cause = brief(error.__cause__ or error)
         raise InputError(f"torch cannot export the model to ONNX; simplify it ({cause})") from error
     _restore_names(program.model.graph, editables)
-    model = program.model_proto
-    for message in walk(model):  # they hold the operator's source lines and paths
-        for field in {"metadata_props", "doc_string"} & set(message.DESCRIPTOR.fields_by_name):
-            message.ClearField(field)
-    example = classifier.example
-    record = {
-        "input": {"shape": list(example.shape[1:]), "dtype": example.numpy().dtype.name},
-        "preprocessing": spec.describe(),
-        "classes": spec.classes,
-    }
-    model.metadata_props.add(key=METADATA, value=json.dumps(record, default=dict))
-    return model
+    return program.model_proto
 
 
 def _restore_names(graph: Any, editables: Sequence[Editable]) -> None:
@@ -61,7 +80,9 @@ def _restore_names(graph: Any, editables: Sequence[Editable]) -> None:
     for value in list(graph.initializers.values()):
         if not value.uses():
             del graph.initializers[value.name]
-    taken = {output.name for node in graph.all_nodes() for output in node.outputs} | {INPUT}
+    taken = {output.name for node in graph.all_nodes() for output in node.outputs} | {
+        v.name for v in graph.inputs
+    }
     for value in sorted(graph.initializers.values(), key=lambda value: len(value.name)):
         name = value.name.removeprefix(_WRAPPER)
         name = canonical.get(name, name)

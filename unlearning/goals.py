@@ -7,8 +7,9 @@ from typing import Protocol
 import torch
 
 from ..circuits.errors import InputError
-from .classifier import Classifier, Margins
+from .classifier import Classifier
 from .data import Samples
+from .margins import Margins
 
 
 @dataclass(frozen=True)

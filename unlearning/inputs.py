@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ..circuits.errors import InputError
+from .texts import padded
 from .user_code import brief
 
 
@@ -16,13 +17,22 @@ class InputSpec:
     """`preprocess` takes one record: an RGB PIL image if it is a raw image, or else its array.
 
     `processor` is a Hugging Face image processor, for raw images when there is no `preprocess`.
+    `tokenizer` is a `tokenizers.Tokenizer`, for text. `causal` says that it is a language model.
     """
 
     preprocess: Callable[[Any], Any] | None = None
     processor: Any = None
     classes: tuple[str, ...] | None = None
+    tokenizer: Any = None
+    causal: bool = False
 
-    def prepare(self, record: Image.Image | np.ndarray) -> Any:
+    def text_tokenizer(self) -> Any:
+        """For data that is text."""
+        if self.tokenizer is None:
+            raise InputError("the data is text, and the model has no tokenizer; give token ids")
+        return self.tokenizer
+
+    def prepare(self, record: Any) -> Any:
         """One record as the model's input."""
         if self.preprocess is not None:
             try:
@@ -32,6 +42,8 @@ class InputSpec:
                 raise InputError(
                     f"--preprocess failed on one record, given as {given}: {brief(error)}"
                 ) from error
+        if isinstance(record, str):
+            return padded(self.text_tokenizer(), record)
         if self.processor is not None and (image := _as_image(record, grey=True)):
             return self.processor(image, return_tensors="pt")["pixel_values"][0]
         return record
@@ -40,6 +52,8 @@ class InputSpec:
         """For the release. A function is recorded by its name alone, never by its path."""
         if self.preprocess is not None:
             return {"function": getattr(self.preprocess, "__name__", "unnamed")}
+        if self.tokenizer is not None:
+            return {"tokenizer": self.tokenizer.to_str()}
         return {} if self.processor is None else {"processor": self.processor.to_dict()}
 
     def indexes(self, names: Collection[str], outputs: Callable[[], int]) -> dict[str, int]:
@@ -50,6 +64,11 @@ class InputSpec:
             return {name: _index(name, self.classes) for name in names}
         if all(name.isdecimal() for name in names):
             return {name: int(name) for name in names}
+        if len({name.casefold() for name in names}) < len(names):
+            twice = min(n for n in names if sum(n.casefold() == m.casefold() for m in names) > 1)
+            raise InputError(
+                f"the class {twice} is spelt in two ways; list the classes with --classes"
+            )
         if len(names) != outputs():
             raise InputError(
                 f"the data names {len(names)} classes and the model has {outputs()} outputs; "
@@ -75,9 +94,11 @@ def _index(name: str, classes: tuple[str, ...]) -> int:
     )
 
 
-def _as_image(record: Image.Image | np.ndarray, *, grey: bool = False) -> Image.Image | None:
+def _as_image(record: Any, *, grey: bool = False) -> Image.Image | None:
     """A raw image is an image file, or a uint8 array of height x width x 3."""
     if isinstance(record, Image.Image):
         return record
+    if not isinstance(record, np.ndarray):
+        return None
     shaped = (record.ndim == 3 and record.shape[2] == 3) or (grey and record.ndim == 2)
     return Image.fromarray(record).convert("RGB") if record.dtype == np.uint8 and shaped else None

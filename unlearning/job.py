@@ -51,6 +51,8 @@ class Job:
         if self.whole_class:
             return WholeClass(self._forget_check)
         if self._holdout is None:
+            if self.classifier.causal:
+                raise InputError("give --holdout: text of the same kind that the model never saw")
             raise InputError(
                 "the forget data shares classes with the retain data: to forget records, give "
                 "unseen ones with --holdout; to forget a class, take it out of the retain data"

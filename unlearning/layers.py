@@ -1,11 +1,10 @@
 """Which of a model's layers are editable, and the second moments of their inputs."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,8 +14,8 @@ from ..circuits.errors import InputError
 from ..circuits.records import MAX_INPUTS, grouped
 from .classifier import Classifier
 from .data import Samples
+from .uses import CONVOLUTIONS, Use, is_transposed, uses_in
 
-_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _FIRST_OF_MLP = re.compile(
     r"\d\.(.*\.)?(mlp\.(fc1|c_fc|up_proj|0)|intermediate\.dense|ffn\.lin1|linear1|pwconv1)\.weight$"
 )
@@ -29,7 +28,7 @@ class Editable:
     """A weight tensor, its names, and the layers that compute with it."""
 
     names: tuple[str, ...]
-    layers: tuple[Any, ...]
+    uses: tuple[Use, ...]
     block: int | None = None  # the width of its Fisher blocks, if that is its curvature
 
     @property
@@ -40,25 +39,29 @@ class Editable:
     @property
     def weight(self) -> nn.Parameter:
         """The parameter itself."""
-        return self.layers[0].weight
+        return self.uses[0].weight
 
     @property
     def input_axis(self) -> int:
         """GPT-2's Conv1D is a linear layer stored as inputs x outputs."""
-        return 0 if _is_transposed(self.layers[0]) else 1
+        return 0 if is_transposed(self.uses[0].layer) else 1
 
     def view(self, stored: torch.Tensor) -> np.ndarray:
         """A tensor of the weight's shape as G x m x n. On the CPU, it shares the memory."""
-        values = stored.detach().cpu().numpy()
+        values = stored.detach().cpu().contiguous().numpy()
         if self.block is not None:
             return values.reshape(-1, 1, self.block)
-        return grouped(values, self.input_axis, getattr(self.layers[0], "groups", 1))
+        return grouped(values, self.input_axis, getattr(self.uses[0].layer, "groups", 1))
+
+    def stored(self, values: np.ndarray) -> torch.Tensor:
+        """The inverse of `view`, on the weight's device."""
+        stored = torch.empty(self.weight.shape)
+        self.view(stored)[:] = values
+        return stored.to(self.weight.device)
 
     def assign(self, values: np.ndarray) -> None:
         """Set the weight from its view."""
-        stored = torch.empty(self.weight.shape)
-        self.view(stored)[:] = values
-        self.weight.data.copy_(stored)
+        self.weight.data.copy_(self.stored(values))
 
     @property
     def inputs(self) -> int:
@@ -67,16 +70,15 @@ class Editable:
 
 
 def editable_layers(classifier: Classifier) -> list[Editable]:
-    """Every linear or convolution weight that the model computes with, in the order of use."""
+    """Every linear, convolution or attention weight that the model uses, in that order."""
     names: dict[int, list[str]] = {}
     for name, parameter in classifier.model.named_parameters(remove_duplicate=False):
         names.setdefault(id(parameter), []).append(name)
-    layers: dict[int, list[Any]] = {}
-    for layer in dict.fromkeys(classifier.ran):
-        supported = isinstance(layer, (nn.Linear, *_CONVOLUTIONS)) or _is_transposed(layer)
-        if supported and id(layer.weight) in names:
-            layers.setdefault(id(layer.weight), []).append(layer)
-    return [Editable(tuple(names[key]), tuple(users)) for key, users in layers.items()]
+    uses: dict[int, list[Use]] = {}
+    for use in (use for layer in dict.fromkeys(classifier.ran) for use in uses_in(layer)):
+        if id(use.weight) in names:
+            uses.setdefault(id(use.weight), []).append(use)
+    return [Editable(tuple(names[key]), tuple(own)) for key, own in uses.items()]
 
 
 def choose(classifier: Classifier, patterns: Sequence[str]) -> list[Editable]:
@@ -106,8 +108,8 @@ def _match(classifier: Classifier, candidates: list[Editable], pattern: str) -> 
     weights = [name for name in names if parameters[name].ndim > 1]  # biases stay as they are
     if wrong := [name for name in weights or names if name not in supported]:
         raise InputError(
-            f"{wrong[0]} is unsupported: only the weights of linear and convolution layers that "
-            f"the model calls are editable, {example}"
+            f"{wrong[0]} is unsupported: only the weights of linear, convolution and attention "
+            f"layers that the model calls are editable, {example}"
         )
     return weights
 
@@ -118,7 +120,7 @@ def _default(candidates: list[Editable]) -> list[Editable]:
     The output layer is the last resort: editing it hides a class, and leaves its features in place.
     """
     hidden = [editable for editable in candidates[:-1] if editable.inputs <= _DEFAULT_INPUTS]
-    convolutions = [e for e in hidden if isinstance(e.layers[0], _CONVOLUTIONS)]
+    convolutions = [e for e in hidden if isinstance(e.uses[0].layer, CONVOLUTIONS)]
     early = convolutions[:-_DEFAULT_CONVOLUTIONS]
     return (
         [editable for editable in hidden if _FIRST_OF_MLP.search(editable.name)]
@@ -127,48 +129,43 @@ def _default(candidates: list[Editable]) -> list[Editable]:
     )
 
 
-def _is_transposed(layer: nn.Module) -> bool:
-    return type(layer).__name__ == "Conv1D" and type(layer).__module__.startswith("transformers.")
-
-
 def second_moments(
     classifier: Classifier, editables: Sequence[Editable], samples: Samples, label: str
 ) -> list[np.ndarray]:
     """For each weight, the G x n x n sum of x x^T over its layers' inputs, for each sample."""
-    with recording(editables) as sums:
-        classifier.logits(samples, label)
+    with recording(editables, lambda: classifier.real) as sums, torch.no_grad():
+        for batch in classifier.batches(samples, label):
+            classifier.scores(batch.x)
     return [total.div_(len(samples)).numpy() for total in sums]
 
 
 @contextmanager
-def recording(editables: Sequence[Editable]) -> Iterator[list[torch.Tensor]]:
-    """Sums that grow by x x^T whenever the model runs."""
+def recording(
+    editables: Sequence[Editable], real: Callable[[], torch.Tensor | None] = lambda: None
+) -> Iterator[list[torch.Tensor]]:
+    """Sums that grow by x x^T whenever the model runs. `real` says which tokens count."""
     shapes = [editable.view(editable.weight).shape for editable in editables]
     sums = [torch.zeros(g, n, n, dtype=torch.float64) for g, _, n in shapes]
-    hooks = []
-    for editable, total in zip(editables, sums, strict=True):
+    with ExitStack() as hooks:
+        for editable, total in zip(editables, sums, strict=True):
 
-        def add(layer: Any, args: Any, kwargs: Any, total: torch.Tensor = total) -> None:
-            x = _layer_inputs(layer, [*args, *kwargs.values()][0].detach())
-            total += x.mT @ x
+            def add(x: torch.Tensor, total: torch.Tensor = total) -> None:
+                if (kept := real()) is not None and len(kept) == x.shape[1]:
+                    x = x[:, kept]
+                total += (x.mT @ x).cpu()
 
-        hooks += [m.register_forward_pre_hook(add, with_kwargs=True) for m in editable.layers]
-    try:
+            for use in editable.uses:
+                hooks.enter_context(use.watched(add))
         yield sums
-    finally:
-        for hook in hooks:
-            hook.remove()
 
 
-def _layer_inputs(layer: Any, x: torch.Tensor) -> torch.Tensor:
-    """G x count x n: every vector that a row of the weights is multiplied with."""
-    if not isinstance(layer, _CONVOLUTIONS):
-        return x.reshape(1, -1, x.shape[-1])
-    axes = len(layer.kernel_size)
-    mode = "constant" if layer.padding_mode == "zeros" else layer.padding_mode
-    x = nn.functional.pad(x, layer._reversed_padding_repeated_twice, mode)
-    for axis, size in enumerate(layer.kernel_size):
-        gap = layer.dilation[axis]
-        x = x.unfold(2 + axis, gap * (size - 1) + 1, layer.stride[axis])[..., ::gap]
-    patches = x.movedim(1, 1 + axes)  # batch, positions..., channels, kernel...
-    return patches.reshape(-1, layer.groups, layer.weight[0].numel()).transpose(0, 1)
+def last_inputs(classifier: Classifier, samples: Samples) -> torch.Tensor:
+    """What the model's last layer sees, as a row for each record."""
+    seen: list[torch.Tensor] = []
+    rows = []
+    with editable_layers(classifier)[-1].uses[-1].watched(seen.append), torch.no_grad():
+        for batch in classifier.batches(samples, "Reading features"):
+            classifier(batch.x)
+            rows.append(seen[-1].transpose(0, 1).reshape(len(batch), -1).cpu())
+            seen.clear()
+    return torch.cat(rows)

@@ -1,5 +1,6 @@
 """Loading a user's model and weights, without unpickling anything but tensors."""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,10 +13,11 @@ from torch import nn
 
 from ..circuits.errors import InputError
 from ..circuits.files import StrPath, size_of
-from .classifier import Classifier
+from .classifier import Classifier, unwrapped
 from .data import Labelled, Source
 from .data_files import DataFile, labelled
 from .inputs import InputSpec
+from .onnx_module import OnnxModule
 from .user_code import brief, load_function
 
 
@@ -54,9 +56,13 @@ def load_model(
     preprocess: str | None = None,
     classes: Sequence[str] | None = None,
 ) -> Model:
-    """From `path/to/file.py:function`, or from a Hugging Face id or folder."""
-    from_code = ".py:" in reference or reference.endswith(".py")
-    module = _from_code(reference) if from_code else _from_hub(reference)
+    """From `path/to/file.py:function`, an ONNX file, or a Hugging Face id or folder."""
+    if ".py:" in reference or reference.endswith(".py"):
+        module = unwrapped(_from_code(reference))
+    elif reference.lower().endswith(".onnx"):
+        module = OnnxModule.load(Path(reference))
+    else:
+        module = _from_hub(reference)
     if weights is not None:
         load_weights(module, weights)
     spec = spec_of(module)
@@ -70,12 +76,19 @@ def spec_of(module: nn.Module) -> InputSpec:
     if not is_pretrained(module):
         names = getattr(module, "classes", None)
         listed = isinstance(names, (list, tuple))
-        return InputSpec(classes=tuple(str(name) for name in names) if listed else None)
+        classes = tuple(str(name) for name in names) if listed else None
+        return InputSpec(classes=classes)
     config: Any = module.config
+    if getattr(module, "main_input_name", None) == "input_ids":
+        tokenizer = _tokenizer(config.name_or_path) if config.name_or_path else None
+        if module.can_generate():  # pyright: ignore[reportCallIssue]
+            return InputSpec(tokenizer=tokenizer, causal=True)
+        given: dict[str, Any] = {"tokenizer": tokenizer}
+    else:
+        given = {"processor": _processor(config.name_or_path) if config.name_or_path else None}
     names = tuple(str(config.id2label[index]) for index in sorted(config.id2label))
-    processor = _processor(config.name_or_path) if config.name_or_path else None
     unnamed = names == tuple(f"LABEL_{index}" for index in range(len(names)))
-    return InputSpec(processor=processor, classes=None if unnamed else names)
+    return InputSpec(classes=None if unnamed else names, **given)
 
 
 def is_pretrained(module: nn.Module) -> bool:
@@ -87,11 +100,16 @@ def is_pretrained(module: nn.Module) -> bool:
 def load_weights(module: nn.Module, path: StrPath) -> None:
     """Load a safetensors file or a state dict. It must give every weight that the module has."""
     state = _read_state(Path(path))
+    module = unwrapped(module)
     own = module.state_dict(keep_vars=True)
     if not state.keys() & own.keys():
-        state = {key.removeprefix("module."): value for key, value in state.items()}
+        state = {
+            re.sub(r"^(module\.|_orig_mod\.)+", "", key): value for key, value in state.items()
+        }
     if is_pretrained(module) and not state.keys() <= own.keys():
         state = _with_parameter_names(module, state, path)
+    if any("lora_" in key for key in state if key not in own):
+        raise InputError(f"{path} holds a LoRA adapter; merge it into the weights, and save those")
     given = {id(own[key]) for key in state if key in own}  # tied weights need only one name
     wrong = [
         *(f"has no {key}" for key, value in own.items() if id(value) not in given),
@@ -158,16 +176,36 @@ def _from_hub(reference: str) -> nn.Module:
     try:
         config = transformers.AutoConfig.from_pretrained(reference, trust_remote_code=False)
         for_text = type(config) not in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
-        kind = "Sequence" if for_text else "Image"
-        module, report = getattr(transformers, f"AutoModelFor{kind}Classification").from_pretrained(
+        kind = "SequenceClassification" if for_text else "ImageClassification"
+        if any(name.endswith(("CausalLM", "LMHeadModel")) for name in config.architectures or ()):
+            kind = "CausalLM"
+        module, report = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
             reference, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
         )
     except Exception as error:
-        advice = "give path/to/file.py:function, or a Hugging Face classifier's id or folder"
+        advice = "give path/to/file.py:function, or an .onnx file, or a Hugging Face id or folder"
         raise InputError(f"cannot load {reference}; {advice} ({brief(error)})") from error
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{reference} has no trained {missing[0]}; give a trained classifier")
     return module
+
+
+def pretrained_tokenizer(reference: str) -> Any:
+    """A Hugging Face model's, if it has one."""
+    from transformers import AutoTokenizer
+
+    try:
+        found = AutoTokenizer.from_pretrained(reference, trust_remote_code=False)
+    except (OSError, ValueError, TypeError):
+        return None
+    return found if len(found) > len(found.all_special_tokens) else None  # else it made one up
+
+
+def _tokenizer(reference: str) -> Any:
+    if (found := getattr(pretrained_tokenizer(reference), "backend_tokenizer", None)) is not None:
+        found.no_padding()
+        found.no_truncation()
+    return found
 
 
 def _processor(reference: str) -> Any:

@@ -4,24 +4,30 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 import torch
+from tokenizers import Tokenizer
 
 from ..circuits.errors import InputError
 from ..circuits.files import StrPath
 from ..circuits.machine import cores
 from ..circuits.progress import track
 from ..circuits.release import GRAPH
-from .classifier import Margins
+from .classifier import Classifier
 from .data import Data, Labelled, Source
-from .data_files import labelled, read_data
-from .export import INPUT, METADATA
+from .data_files import DataFile, labelled, read_data
+from .export import METADATA
 from .inputs import InputSpec
+from .margins import Margins
+from .several import INPUT, Several, record_bytes
+from .texts import unpadded
 from .user_code import brief, load_function
 
 _BATCH_BYTES = 2**22
+_EXPORT_TOLERANCE = 1e-3  # of the largest logit
 
 
 class Released:
@@ -52,37 +58,60 @@ class Released:
 
             kind = getattr(transformers, recorded["processor"]["image_processor_type"])
             processor = kind.from_dict(recorded["processor"])
+        tokenizer = Tokenizer.from_str(recorded["tokenizer"]) if "tokenizer" in recorded else None
         classes = self.record["classes"]
         function = None if preprocess is None else load_function(preprocess)
-        return InputSpec(function, processor, None if classes is None else tuple(classes))
+        return InputSpec(function, processor, classes and tuple(classes), tokenizer, self.causal)
+
+    @property
+    def causal(self) -> bool:
+        """Whether it is a language model."""
+        return self.record.get("causal", False)
 
     @property
     def classes(self) -> int:
         """The number of outputs."""
-        given = self.record["input"]
-        blank = torch.from_numpy(np.zeros([1, *given["shape"]], given["dtype"]))
-        return max(self.logits(blank).shape[1], 2)
+        blank = {
+            name: torch.from_numpy(np.zeros([1, *given["shape"]], given["dtype"]))
+            for name, given in self._inputs.items()
+        }
+        return max(
+            self.logits(blank[INPUT] if list(blank) == [INPUT] else Several(blank)).shape[-1], 2
+        )
 
-    def logits(self, x: torch.Tensor) -> torch.Tensor:
+    @property
+    def _inputs(self) -> dict[str, Any]:
+        return self.record.get("inputs") or {INPUT: self.record["input"]}
+
+    def logits(self, x: Any) -> torch.Tensor:
         """Run the model."""
-        size = max(_BATCH_BYTES // x[0].nbytes, 1)
+        x, size = unpadded(x) if self.causal else x, max(_BATCH_BYTES // record_bytes(x), 1)
+        own = self._session.get_inputs()[0].name  # a user's own ONNX file keeps its names
+        outputs = []
         try:
-            outputs = [self._session.run(None, {INPUT: part.numpy()})[0] for part in x.split(size)]
+            for start in range(0, len(x), size):
+                part = x[start : start + size]
+                given = part.named if isinstance(part, Several) else {own: part}
+                outputs.append(self._session.run(None, {k: v.numpy() for k, v in given.items()})[0])
         except Exception as error:
-            expected = f"{self.record['input']['dtype']} {tuple(self.record['input']['shape'])}"
+            expected = (f"{v['dtype']} {tuple(v['shape'])}" for v in self._inputs.values())
             raise InputError(
-                f"the ONNX model takes {expected} and cannot run on a batch of shape "
+                f"the ONNX model takes {' and '.join(expected)} and cannot run on a batch of shape "
                 f"{tuple(x.shape)}; check the data ({brief(error)})"
             ) from error
         return torch.cat([torch.as_tensor(output) for output in outputs])
 
     def datasets(
-        self, paths: Sequence[StrPath], preprocess: str | None, classes: tuple[str, ...] | None
+        self,
+        paths: Sequence[StrPath | DataFile],
+        preprocess: str | None,
+        classes: tuple[str, ...] | None,
     ) -> list[Labelled]:
         """Data files as this model's inputs."""
         spec = self.spec(preprocess)
         spec = spec if classes is None else replace(spec, classes=classes)
-        return labelled([read_data(path) for path in paths], spec, lambda: self.classes)
+        files = [path if isinstance(path, DataFile) else read_data(path) for path in paths]
+        return labelled(files, spec, lambda: self.classes)
 
     def accuracy(self, data: Data) -> float:
         """The share of the records that the model gets right."""
@@ -92,7 +121,10 @@ class Released:
         """Whether the model gets each record right."""
         source = Source(data, "check")
         batches = track(source.everything(), "Measuring accuracy, batches", source.batch_count())
-        right = [Margins.of(self.logits(batch.x), batch.y).right for batch in batches]
+        pieces = (
+            piece for batch in batches for piece in batch.batches(4 if self.causal else len(batch))
+        )
+        right = [Margins.on(self.logits(piece.x), piece).right for piece in pieces]
         if not right:
             raise InputError("the check data is empty; give some records")
         return torch.cat(right)
@@ -101,7 +133,7 @@ class Released:
 def compare_accuracy(
     release: StrPath,
     weights: Mapping[str, np.ndarray],
-    paths: Sequence[StrPath],
+    paths: Sequence[StrPath | DataFile],
     *,
     preprocess: str | None = None,
     classes: tuple[str, ...] | None = None,
@@ -110,6 +142,21 @@ def compare_accuracy(
     before, after = Released(release), Released(release, weights)
     sets = before.datasets(paths, preprocess, classes)
     return [(before.accuracy(data), after.accuracy(data)) for data in sets]
+
+
+@torch.no_grad()
+def check_export(classifier: Classifier, folder: Path, x: Any) -> None:
+    """Refuse an ONNX file that computes other scores than the model on the CPU does."""
+    released, classifier = Released(folder), classifier.on_cpu()
+    for size in (1, 3):
+        batch = x[torch.arange(size) % len(x)]
+        expected, found = classifier(batch), released.logits(batch)
+        allowed = _EXPORT_TOLERANCE * float(expected.abs().max())
+        if found.shape != expected.shape or not float((found - expected).abs().max()) <= allowed:
+            raise InputError(
+                "the ONNX export computes other scores than the model; remove whatever is random "
+                "or depends on the batch size in its forward pass"
+            )
 
 
 def graph_path(release: StrPath) -> Path:

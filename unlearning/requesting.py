@@ -18,8 +18,9 @@ from ..verifier.history import History
 from .curvatures import as_enrolled
 from .data import Data
 from .job import Job
+from .matching import matching_layers
 from .search import fill, search
-from .simulation import COMPENSATED, SCORES, Simulation, matching_layers
+from .simulation import COMPENSATED, SCORES, Simulation
 
 MAX_DROP = 0.1
 

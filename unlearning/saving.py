@@ -13,16 +13,17 @@ from torch import nn
 from ..circuits.errors import InputError
 from ..circuits.files import StrPath
 from ..circuits.release import EDITABLE, FIXED
-from .models import is_pretrained, spec_of
+from .classifier import unwrapped
+from .models import is_pretrained, pretrained_tokenizer, spec_of
 from .released import graph_path
 
 
 def load_release(model: nn.Module, release: StrPath) -> nn.Module:
-    """Put a release's weights into a module of the enrolled architecture, and return it."""
+    """Put a release's weights into a module of the enrolled architecture, as float32."""
     path = graph_path(release)
     graph = onnx.load(path, load_external_data=False).graph
-    own = model.state_dict(keep_vars=True)
-    buffers = dict(model.named_buffers(remove_duplicate=False))
+    own = unwrapped(model).float().state_dict(keep_vars=True)  # half precision would round them
+    buffers = dict(unwrapped(model).named_buffers(remove_duplicate=False))
     for tensor in graph.initializer:
         editable = any(entry.value == EDITABLE for entry in tensor.external_data)
         found = own.get(tensor.name, buffers.get(tensor.name))
@@ -49,8 +50,11 @@ def save_weights(model: nn.Module, out: StrPath) -> None:
         if pretrained:
             saver: Any = model
             saver.save_pretrained(draft, max_shard_size="1000GB")
-            if (processor := spec_of(model).processor) is not None:
-                processor.save_pretrained(draft)
+            spec = spec_of(model)
+            if spec.processor is not None:
+                spec.processor.save_pretrained(draft)
+            if spec.tokenizer is not None:
+                pretrained_tokenizer(saver.config.name_or_path).save_pretrained(draft)
             draft = draft / "model.safetensors" if as_file else draft
         else:
             safetensors.torch.save_model(model, str(draft))

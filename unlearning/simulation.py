@@ -2,52 +2,21 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
 
-from ..circuits.errors import InputError
-from ..circuits.fixed_point import exponent_for
-from ..circuits.records import FISHER_BLOCKS, Tensor
 from ..prover.parallel import in_order
 from .classifier import Classifier
 from .curvatures import Compensator
 from .data import Samples
 from .fisher import record_gradients
-from .layers import Editable, editable_layers
+from .layers import Editable
 
 COMPENSATED, ZK_APEX = SCORES = "compensated", "zk-apex"
 
-_SCALE_SLACK = 3  # powers of two by which fine-tuning may have moved a layer's largest weight
 _FORGOTTEN_LOG_ODDS = -1.0  # pushing a record further down costs accuracy, and makes it stand out
 _LEAST_SHARE = 0.1  # once few records are left to forget, keeping the others counts for more
-
-
-def matching_layers(classifier: Classifier, tensors: Sequence[Tensor]) -> list[Editable]:
-    """The copy's weights for the enrolled tensors. They must have the same shape and scale."""
-    by_name = {
-        name: editable for editable in editable_layers(classifier) for name in editable.names
-    }
-    advice = "give the enrolled model, or the base that it was fine-tuned from"
-    for tensor in tensors:
-        if (own := by_name.get(tensor.name)) is None:
-            raise InputError(f"the model has no layer {tensor.name}; {advice}")
-        if tensor.curvature == FISHER_BLOCKS and own.weight.shape == tensor.shape:
-            own = by_name[tensor.name] = replace(own, block=tensor.view_shape[2])
-        view = own.view(own.weight)
-        if (own.weight.shape, view.shape) != (tensor.shape, tensor.view_shape) or (
-            own.input_axis != tensor.input_axis
-        ):
-            raise InputError(
-                f"{tensor.name} is enrolled in another shape, {tensor.shape}; {advice}"
-            )
-        if abs(gap := tensor.exponent - exponent_for(view)) > _SCALE_SLACK:
-            raise InputError(
-                f"{tensor.name} is enrolled at 2^{gap} times the scale of your copy, which would "
-                f"stretch what a certificate allows; {advice}"
-            )
-    return [by_name[tensor.name] for tensor in tensors]
 
 
 class Simulation:

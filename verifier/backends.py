@@ -10,20 +10,20 @@ from ..circuits.release import EditableFile
 
 
 class Backend(Protocol):
-    """Each check raises `Rejected`, or returns the commitments that it has shown to be sound."""
+    """Each check raises `Rejected` if it fails."""
 
     @property
     def setup(self) -> str:
         """The trusted setup that the proofs rest on: a key of `verdict.SETUPS`."""
         ...
 
-    def check_enrollment(self, record: Record[Enrollment]) -> Any:
+    def check_enrollment(self, record: Record[Enrollment]) -> None:
         """W and L are integers within their bounds."""
         ...
 
     def check_step(
         self, enrollment: Enrollment, record: Record[Certificate], mask: Mask, before: Any
-    ) -> Any:
+    ) -> None:
         """The new weights satisfy the relation, given the old ones and all masks so far."""
         ...
 
@@ -34,7 +34,7 @@ class Backend(Protocol):
         ...
 
     def stored_rows(self, enrollment: Enrollment, first: bytes, latest: bytes | None) -> Any:
-        """The commitments in an enrollment's body and the last certificate's, both verified."""
+        """The commitments in an enrollment's body and in the last certificate's, unchecked."""
         ...
 
 
@@ -44,6 +44,6 @@ def backend_of(enrollment: Enrollment, srs: StrPath | None = None) -> Backend:
         from .ezkl import EzklBackend
 
         return EzklBackend(enrollment, srs)
-    from . import sumcheck
+    from .sumcheck import SumcheckBackend
 
-    return sumcheck
+    return SumcheckBackend()

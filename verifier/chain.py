@@ -7,12 +7,12 @@ from ..circuits.errors import Check, InputError, Rejected, require
 from ..circuits.evidence import EvidenceFolder
 from ..circuits.files import StrPath, read_capped, unusable_on_os_errors
 from ..circuits.keys import PublicKey, public_hex
-from ..circuits.progress import track
 from ..circuits.records import Request
 from ..circuits.relation import TOLERANCE
 from .backends import backend_of
 from .history import History
 from .log import CheckedLog
+from .proofs import check_proofs
 from .release import check_release
 from .verdict import NOT_SHOWN, NOT_SHOWN_WITH_LOG, NOT_SHOWN_WITHOUT_LOG, TensorVerdict, Verdict
 
@@ -26,12 +26,14 @@ def verify(
     operator: PublicKey | None = None,
     log: CheckedLog | None = None,
     srs: StrPath | None = None,
+    cache: bool = True,
 ) -> Verdict:
     """Check a whole chain, from its enrollment on.
 
     `request` also checks that this request was answered, `release` that this folder holds the
     committed model, `operator` that this key signed, and `log` that it holds this very chain.
     For the ezkl backend, `srs` is a file to trust in the place of the public ceremony's.
+    With `cache`, proofs that this user has checked before are not checked again.
     Raises `Rejected` if a check fails and `InputError` if the input cannot be used.
     """
     wanted = None if request is None else _request_digest(Path(request))
@@ -39,17 +41,13 @@ def verify(
     history = History(folder.enrollment(), None if operator is None else public_hex(operator))
     enrollment = history.enrollment.header
     backend = backend_of(enrollment, srs)
-    committed = backend.check_enrollment(history.enrollment)
-    steps = folder.steps()
-    for step in track(steps, "Checking certificates", len(steps)):
-        record = history.append(folder.certificate(step), folder.requests(step))
-        committed = backend.check_step(enrollment, record, history.mask, committed)
+    remembered = check_proofs(folder, history, backend, cache=cache)
     answered = wanted is None or wanted in history.answered
     require(answered, Check.ANSWERED, "no certificate in this chain answers the request")
     if log is not None:
         log.check_chain(history)
     if release is not None:
-        check_release(Path(release), history, backend, committed)
+        check_release(Path(release), history, backend)
     return Verdict(
         enrollment=history.enrollment.digest,
         head=history.latest.digest,
@@ -67,6 +65,7 @@ def verify(
         release_checked=release is not None,
         log_size=None if log is None else log.checkpoint.size,
         withdrawn=log is not None and history.enrollment.digest in log.withdrawn,
+        checked_before=remembered,
         backend=enrollment.backend,
         setup=backend.setup,
         not_shown=(*NOT_SHOWN, NOT_SHOWN_WITHOUT_LOG if log is None else NOT_SHOWN_WITH_LOG),

@@ -42,21 +42,19 @@ class EzklBackend:
         self._plan, self._srs = Plan(enrollment), given_srs(srs)
         self.setup = "ceremony" if self._srs is None or self._srs.from_ceremony else "given"
 
-    def check_enrollment(self, record: Record[Enrollment]) -> Commitments:
+    def check_enrollment(self, record: Record[Enrollment]) -> None:
         """W and L are short integers, zero on the padding, and within their norm bounds."""
         self._check(self._plan, record.body, {}, None)
-        return self.stored_rows(record.header, record.body, None)
 
     def check_step(
         self, enrollment: Enrollment, record: Record[Certificate], mask: Mask, before: Commitments
-    ) -> Commitments:
+    ) -> None:
         """The new weights satisfy the relation, given the old ones and all masks so far."""
         plan = Plan(enrollment, record.header)
         old: Points = dict(
             zip(plan.committed("weights", "w"), before.weights.values(), strict=True)
         )
-        points = self._check(plan, record.body, old | before.factors, mask)
-        return Commitments({item: points[item] for item in before.weights}, before.factors)
+        self._check(plan, record.body, old | before.factors, mask)
 
     def check_weights(
         self, enrollment: Enrollment, committed: Commitments, file: EditableFile, blinds: bytes
@@ -73,14 +71,14 @@ class EzklBackend:
     def stored_rows(
         self, enrollment: Enrollment, first: bytes, latest: bytes | None
     ) -> Commitments:
-        """The commitments in an enrollment's body and the last certificate's, both verified."""
+        """The commitments in an enrollment's body and in the last certificate's, unchecked."""
         cursor, plan = Cursor(first[_DIGEST_BYTES:]), self._plan
         weights, factors = (_take(cursor, plan, plan.committed(m)) for m in ("weights", "factor"))
         if latest is not None:
             weights = _take(Cursor(latest[_DIGEST_BYTES:]), plan, plan.committed("weights"))
         return Commitments(weights, factors)
 
-    def _check(self, plan: Plan, body: bytes, known: Points, mask: Mask | None) -> Points:
+    def _check(self, plan: Plan, body: bytes, known: Points, mask: Mask | None) -> None:
         cursor, points, seeds = Cursor(body), dict(known), {}
         named = cursor.take(_DIGEST_BYTES)
         for items, label in zip(plan.rounds, ("b", "alpha"), strict=True):
@@ -98,7 +96,6 @@ class EzklBackend:
             by_circuit[statement.circuit].append(proof)
         for circuit, own in track(by_circuit.items(), "Checking circuits", len(by_circuit)):
             require(engine.verify(circuit, own), Check.HALO2, f"a proof of {circuit.name} fails")
-        return points
 
     def _trusted(self, named: bytes | None = None) -> Srs:
         """`named` is the hash of the SRS that the prover used."""

@@ -16,6 +16,7 @@ from ..circuits.tlog.entries import (
     Requested,
     Retrained,
     Stored,
+    Unlearned,
     decode_entry,
 )
 from ..circuits.tlog.merkle import Frontier, leaf_hash
@@ -101,5 +102,5 @@ def _note_entry(log: CheckedLog, entry: Entry) -> None:
         fits = entry.statement in log.owed and (entry.request is None or entry.request in requests)
         require(fits, Check.LOG_CHAIN, "the log holds a debt without its erasure or request")
         log.owed[entry.statement][entry.enrollment] = entry.request
-    elif isinstance(entry, Retrained):
+    elif isinstance(entry, Retrained | Unlearned):
         log.withdrawn.add(entry.enrollment)

@@ -6,13 +6,14 @@ from typing import Literal
 from ..circuits.errors import Check, require
 from ..circuits.files import StrPath
 from ..circuits.receipts import ModelProofs, Opening, Receipt, Section, record_commitment
-from ..circuits.tlog.entries import Answered, Entry, Erased, Stored
+from ..circuits.tlog.entries import Answered, Entry, Erased, Stored, Unlearned
 from ..circuits.tlog.notes import Checkpoint, LogKey, check_proof
 from .log import CheckedLog
 
 _STATES = {
     "certified": "edited: the ledger verified and logged the certificate {certificate}",
     "retrained": "withdrawn, on its operator's signed word. No proof backs that",
+    "unlearned": "unlearned by {method}, on its operator's signed word. No proof backs that",
     "awaiting certificate": "STILL OWED: a request is logged, and no certificate answers it yet",
     "awaiting retraining": "STILL OWED: no request could be made, so only retraining settles it",
 }
@@ -30,9 +31,12 @@ class ModelVerdict:
     """Where one model stands."""
 
     enrollment: str
-    state: Literal["certified", "retrained", "awaiting certificate", "awaiting retraining"]
+    state: Literal[
+        "certified", "retrained", "unlearned", "awaiting certificate", "awaiting retraining"
+    ]
     request: str | None
     certificate: str | None
+    method: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,7 @@ class ReceiptVerdict:
 
     def __str__(self) -> str:
         models = [
-            f"  Model {m.enrollment}: {_STATES[m.state].format(certificate=m.certificate)}"
-            for m in self.models
+            f"  Model {m.enrollment}: {_STATES[m.state].format(**vars(m))}" for m in self.models
         ]
         copies = (
             f"  Copies:  at least {self.exports} exported data set(s) are beyond the ledger's reach"
@@ -150,5 +153,7 @@ def _verdict(model: ModelProofs) -> ModelVerdict:
     owed, settled = model.owed, model.settled
     if isinstance(settled, Answered):
         return ModelVerdict(owed.enrollment, "certified", owed.request, settled.certificate)
+    if isinstance(settled, Unlearned):
+        return ModelVerdict(owed.enrollment, "unlearned", owed.request, None, settled.method)
     waiting = "awaiting certificate" if owed.request else "awaiting retraining"
     return ModelVerdict(owed.enrollment, "retrained" if settled else waiting, owed.request, None)

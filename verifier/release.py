@@ -9,7 +9,7 @@ from .backends import Backend
 from .history import History
 
 
-def check_release(release: Path, history: History, backend: Backend, committed: object) -> None:
+def check_release(release: Path, history: History, backend: Backend) -> None:
     """Reject unless the release is the model after the chain's last step."""
     from .graph import check_graph  # onnx is slow to import, and only this check needs it
 
@@ -32,4 +32,6 @@ def check_release(release: Path, history: History, backend: Backend, committed: 
     current = opening.record == history.latest.digest
     require(current, Check.WEIGHTS, "the release does not belong to the chain's last step")
     weights = files.EditableFile(release / files.EDITABLE, enrollment.tensors)
+    last = history.latest.body if history.steps else None
+    committed = backend.stored_rows(enrollment, history.enrollment.body, last)
     backend.check_weights(enrollment, committed, weights, opening.blinds)

@@ -48,6 +48,7 @@ class Verdict:
     release_checked: bool
     log_size: int | None  # of the public log that the chain was checked against, if any
     withdrawn: bool  # whether that log says that the model is out of use
+    checked_before: int  # records whose proofs this user's cache vouched for
     backend: str
     setup: str  # the trusted setup that the proofs rest on: a key of SETUPS
     not_shown: tuple[str, ...]
@@ -102,9 +103,10 @@ class Verdict:
             request = f"yours was answered by certificate {self.request_answered_by}"
         if self.release_checked:
             release = "this ONNX file is the committed model"
+        before = f"; you checked {self.checked_before} record(s) before" * bool(self.checked_before)
         withdrawn = ". The operator has WITHDRAWN this model" if self.withdrawn else ""
         return [
-            ("Proof system", f"{self.backend}, {SETUPS[self.setup]}"),
+            ("Proof system", f"{self.backend}, {SETUPS[self.setup]}{before}"),
             ("Signed by", self.operator),
             ("Signer", signer),
             ("Request", request),

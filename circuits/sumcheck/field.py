@@ -27,7 +27,7 @@ def random_scalar() -> int:
 
 def encode_scalars(values: Iterable[int], size: int = SCALAR_BYTES) -> bytes:
     """Little-endian, `size` bytes each."""
-    return b"".join(value.to_bytes(size, "little") for value in values)
+    return b"".join([value.to_bytes(size, "little") for value in values])
 
 
 def decode_scalars(data: bytes, size: int = SCALAR_BYTES) -> list[int]:

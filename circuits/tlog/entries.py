@@ -10,6 +10,7 @@ from ..errors import Check, Rejected, require
 from ..records import Hex32
 
 Commitment = Annotated[str, Meta(pattern=r"^[0-9a-f]{96}$", max_length=96)]
+MethodName = Annotated[str, Meta(pattern=r"^[a-z0-9+-]+$(?!\n)", max_length=32)]
 
 
 class Stored(Header, frozen=True, tag="record"):
@@ -68,7 +69,15 @@ class Retrained(Header, frozen=True, tag="retrained"):
     successor: Hex32 | None
 
 
-Entry = Stored | Erased | Enrolled | Requested | Owed | Certified | Answered | Retrained
+class Unlearned(Header, frozen=True, tag="unlearned"):
+    """The same word, where the successor is this model after a method that has no certificate."""
+
+    enrollment: Hex32
+    successor: Hex32 | None
+    method: MethodName
+
+
+Entry = Stored | Erased | Enrolled | Requested | Owed | Certified | Answered | Retrained | Unlearned
 
 _DECODER = msgspec.json.Decoder(Entry)
 

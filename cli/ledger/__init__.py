@@ -18,7 +18,7 @@ for _command in (
     *(records.put, records.get, records.opening, records.check_record),
     *(erasing.shred, erasing.erase, erasing.resume, erasing.receipt, erasing.check_receipt),
     *(training.export, training.register, training.owed, training.answer, training.submit),
-    *(training.retrained, training.evidence),
+    *(training.retrained, training.unlearned, training.evidence),
     *(admin.rotate_keys, admin.recover, auditing.anchor, auditing.audit),
 ):
     app.command()(reporting(_command))

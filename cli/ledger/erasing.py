@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 from ...circuits.errors import InputError, Rejected
 from ...circuits.files import replace_file
-from ..auditing import Train
 from ..console import json_failures, say
+from ..options import Train
 from .access import Folder, LogKey, Where, check_writable, embedded, reach, read_log
 
 if TYPE_CHECKING:

@@ -122,6 +122,22 @@ def retrained(
     say(f"The log says that {model} is withdrawn.")
 
 
+def unlearned(
+    model: Annotated[str, Option("--model", metavar="ID", help="The model that is out of use.")],
+    method: Annotated[str, Option(metavar="NAME", help="As given to `zkunlearn forget`.")],
+    where: OptionalWhere = None,
+    url: Url = None,
+    successor: Annotated[
+        str | None, Option(metavar="ID", help="That command's result, if it is registered.")
+    ] = None,
+    key: options.Key = None,
+) -> None:
+    """Sign, as its operator, that a model was unlearned without a certificate. Receipts say so."""
+    with reach(where, url) as ledger:
+        ledger.withdraw(model.lower(), successor and successor.lower(), key, method=method.lower())
+    say(f"The log says that {model} is withdrawn, and was unlearned by {method.lower()}.")
+
+
 def evidence(
     model: Annotated[str, Option("--model", metavar="ID")],
     out: NewFolder,

@@ -58,7 +58,7 @@ class EzklProver:
     ) -> tuple[bytes, Witness]:
         """A certificate's body."""
         plan, each = Plan(enrollment, certificate), range(len(enrollment.tensors))
-        solved = [step.solve(t, WHOLE, mask.view(t)) for t in each]
+        solved = [step.solve(t, mask.view(t)) for t in each]
         after, old = [s.after for s in solved], [s.after - s.delta for s in solved]
         values = Values(plan, after, [step.factor(t) for t in each], old, mask)
         ends = [

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 
@@ -32,18 +31,14 @@ class Committed:
     """The opening of a block's rows."""
 
     block: Block
-    rows: np.ndarray
+    values: np.ndarray
     blinds: Sequence[int]
-
-    @classmethod
-    def of(cls, block: Block, values: np.ndarray, blinds: Sequence[int]) -> Self:
-        """From the block's entries."""
-        return cls(block, block.arrange(values), blinds)
 
     def evaluation(self, point: Sequence[int], value: Hidden) -> Claim:
         """The claim that the block is `value` at `point`."""
         weights, columns = self.block.row_weights(point), self.block.column_point(point)
-        row = padded(tables.combine(tables.table(weights), self.rows[None]), self.block.width_bits)
+        rows = self.block.arrange(self.values)[None]
+        row = padded(tables.combine(tables.table(weights), rows), self.block.width_bits)
         return Claim(row[0], dot(weights, self.blinds), columns, value)
 
 

@@ -62,5 +62,5 @@ def _prove_slack(proof: Writer, plan: Plan, slacks: list[Hidden]) -> list[Claim]
 
     binary, factor = binary_point()
     total = mixed(eq_table(eta)[: len(slacks)], slacks) * pow(factor, -1, P)
-    committed = Committed(block, rows, blinds)
+    committed = Committed(block, bits, blinds)
     return [committed.evaluation(check.point, bit), committed.evaluation([*binary, *eta], total)]

@@ -65,7 +65,7 @@ def prove_part(
 
     claims = [
         _masks_claim(projections, a, h, block.width_bits),
-        Committed.of(block, values, blinds).evaluation(check.point, u),
+        Committed(block, values, blinds).evaluation(check.point, u),
     ]
     if update is not None:
         claims += _prove_curvature(proof, part, update, check.point, d[0])

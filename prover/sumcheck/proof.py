@@ -1,13 +1,14 @@
 """Whole proofs: commit to each part and prove it, on all cores, then join the parts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
 import numpy as np
 from py_arkworks_bls12381 import G1Point
 
 from ...circuits.errors import Check, require
+from ...circuits.fixed_point import to_weights
 from ...circuits.mask import Mask
 from ...circuits.progress import track
 from ...circuits.records import Certificate, Enrollment, Tensor
@@ -16,8 +17,9 @@ from ...circuits.sumcheck.group import WIDTHS, encode_points
 from ...circuits.sumcheck.layout import Block
 from ...circuits.sumcheck.plan import Part, Plan, enrollment_plan, step_plan
 from ...verifier.sumcheck import Commitments
+from ..cluster import elsewhere
 from ..parallel import in_order
-from ..step import Step
+from ..step import Box, Step
 from ..witness import Witness
 from .arguments import Committed
 from .commit import commit_rows
@@ -29,10 +31,56 @@ _PART_BITS = 21
 
 
 @dataclass(frozen=True)
+class _Job:
+    """A part, with all that its proof needs. It may go to another machine."""
+
+    plan: Plan  # without its lists
+    part: Part
+
+
+@dataclass(frozen=True)
 class _Proved:
     rows: bytes
     blinds: list[int]
     outcome: Outcome
+    weights: np.ndarray | None = None  # a step's new ones
+
+
+@dataclass(frozen=True)
+class _Enrolling(_Job):
+    values: np.ndarray
+
+    def prove(self) -> _Proved:
+        block, values = self.part.block, self.values.astype(np.int64, copy=False)
+        points, blinds = commit_rows(block.arrange(values), block.width)
+        rows = encode_points(points)
+        proof = Writer(self.plan.part_transcript(self.part, rows, None))
+        return _Proved(rows, blinds, prove_part(proof, self.part, values, blinds, None))
+
+
+@dataclass(frozen=True)
+class _Stepping(_Job):
+    box: Box
+    old_rows: list[bytes]  # as x and y
+    old_blinds: list[int]
+    factor: np.ndarray  # the box of L that holds this part's groups
+    factor_blinds: list[int]
+
+    def prove(self) -> _Proved:
+        part, block, solved = self.part, self.part.block, self.box.solve()
+        assert part.factor is not None
+        points, fresh = commit_rows(block.arrange(solved.delta), block.width)
+        old = zip(map(G1Point.from_xy_bytes_unchecked_le, self.old_rows), points, strict=True)
+        rows = encode_points(a + b for a, b in old)
+        blinds = [(a + b) % P for a, b in zip(self.old_blinds, fresh, strict=True)]
+        committed = (
+            Committed(block, solved.delta, fresh),
+            Committed(part.factor, self.factor, self.factor_blinds),
+        )
+        update = Update(self.box.mask, solved.delta, solved.d, self.box.factor, *committed)
+        proof = Writer(self.plan.part_transcript(part, rows, self.box.mask))
+        outcome = prove_part(proof, part, solved.after, blinds, update)
+        return _Proved(rows, blinds, outcome, to_weights(solved.after, self.box.tensor.exponent))
 
 
 def parameters_for(tensors: Sequence[Tensor]) -> dict[str, int]:
@@ -53,16 +101,14 @@ def prove_enrollment(
     """An enrollment's body. The functions give a box of a tensor's steps, and its whole L."""
     plan = enrollment_plan(enrollment)
 
-    def prove(part: Part) -> _Proved:
+    def job(part: Part) -> _Enrolling:
         tensor, is_factor = divmod(part.matrix, 2)
         where = part.block.where
-        values = factors(tensor)[where].astype(np.int64) if is_factor else weights(tensor, where)
-        points, blinds = commit_rows(part.block.arrange(values), plan.width)
-        rows = encode_points(points)
-        proof = Writer(plan.part_transcript(part, rows, None))
-        return _Proved(rows, blinds, prove_part(proof, part, values, blinds, None))
+        return _Enrolling(
+            _bare(plan), part, factors(tensor)[where] if is_factor else weights(tensor, where)
+        )
 
-    body, blinds = _assemble(plan, in_order(prove, plan.parts))
+    body, blinds = _assemble(plan, elsewhere(_Enrolling.prove, map(job, plan.parts), in_order))
     return body, Witness(b"".join(blinds[::2]), b"".join(blinds[1::2]))
 
 
@@ -79,31 +125,32 @@ def prove_step(
     old_blinds = _by_tensor(witness.weights, before.weights)
     factor_blinds = _by_tensor(witness.factors, before.factors)
 
-    def prove(part: Part) -> _Proved:
+    def job(part: Part) -> _Stepping:
         assert part.factor is not None
-        tensor, block, own_mask = part.matrix, part.block, part.mask(mask)
-        solved = step.solve(tensor, block.where, own_mask)
-        delta_rows = block.arrange(solved.delta)
-        points, fresh = commit_rows(delta_rows, plan.width)
-        old = zip(before.weights[tensor][block.rows], points, strict=True)
-        rows = encode_points(a + b for a, b in old)
-        blinds = [(a + b) % P for a, b in zip(old_blinds[tensor][block.rows], fresh, strict=True)]
-        factor = step.factor(tensor)
-        update = Update(
-            own_mask,
-            solved.delta,
-            solved.d,
-            factor[block.where[0]],
-            Committed(block, delta_rows, fresh),
-            Committed.of(
-                part.factor, factor[part.factor.where], factor_blinds[tensor][part.factor.rows]
-            ),
+        tensor, block = part.matrix, part.block
+        return _Stepping(
+            _bare(plan),
+            part,
+            step.box(tensor, block.where, part.mask(mask)),
+            [point.to_xy_bytes_le() for point in before.weights[tensor][block.rows]],
+            old_blinds[tensor][block.rows],
+            step.factor(tensor)[part.factor.where],
+            factor_blinds[tensor][part.factor.rows],
         )
-        proof = Writer(plan.part_transcript(part, rows, own_mask))
-        return _Proved(rows, blinds, prove_part(proof, part, solved.after, blinds, update))
 
-    body, blinds = _assemble(plan, in_order(prove, plan.parts))
+    def stored() -> Iterator[_Proved]:
+        proved = elsewhere(_Stepping.prove, map(job, plan.parts), in_order)
+        for part, item in zip(plan.parts, proved, strict=True):
+            assert item.weights is not None
+            step.store(part.matrix, part.block.where, item.weights)
+            yield replace(item, weights=None)
+
+    body, blinds = _assemble(plan, stored())
     return body, Witness(b"".join(blinds), witness.factors)
+
+
+def _bare(plan: Plan) -> Plan:
+    return Plan(plan.context, [], [])
 
 
 def _by_tensor(blinds: bytes, rows: list[list[G1Point]]) -> list[list[int]]:

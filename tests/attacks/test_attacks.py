@@ -134,7 +134,7 @@ def test_attacks_that_cannot_run_say_why():
     found = audit(model, model, (x[y == 0], y[y == 0]), (x[y > 0], y[y > 0]), (x[y > 0], y[y > 0]))
     why = {
         "loss": "holdout records",
-        "mapping": "integers",
+        "mapping": "not one array of floats",
         "u-lira": "--train",
         "refill": "--base",
     }

@@ -17,7 +17,7 @@ from zkunlearn.circuits.mask import Mask
 from zkunlearn.circuits.requests import sign_request
 from zkunlearn.ledger import Conflict, Gone, Pending, Recipe, Selection, check_receipt, resuming
 from zkunlearn.ledger.api import enrollment_digest
-from zkunlearn.ledger.messages import ErasureOrder, Step
+from zkunlearn.ledger.messages import ErasureOrder, Step, Withdrawal, withdrawal_bytes
 from zkunlearn.ledger.stores import log
 from zkunlearn.prover import unlearn
 from zkunlearn.prover.settling import answer, settle
@@ -183,6 +183,22 @@ def test_retraining_settles_what_no_request_can(market, space, tmp_path, rng):
     with pytest.raises(Conflict, match="withdrawn"):
         register(market, space)
     assert "WITHDRAWN" in str(verify(space.evidence, log=check_log(market.log_file, market.key)))
+
+
+def test_another_method_settles_as_the_operators_word(market, space):
+    model, receipt = enrollment_digest(space.evidence), market.shred(subject="ann")
+    for name in ("Ann's data", "ngp\n", ""):
+        with pytest.raises(InputError, match="goes on the log"):
+            market.withdraw(model, None, kit.OPERATOR, method=name)
+    for signed, claimed in (("ascent", "sisa"), ("ascent", None), (None, "sisa")):
+        signature = kit.OPERATOR.sign(withdrawal_bytes(model, None, signed))
+        with pytest.raises(Rejected, match="only the model's operator"):
+            market.submit_withdrawal(model, Withdrawal(None, signature, claimed))
+    market.withdraw(model, None, kit.OPERATOR, method="ngp+warp")
+    log = check_log(market.log_file, market.key)
+    verdict = check_receipt(market.receipt(receipt.statement.erasure), market.key, log=log)
+    assert "unlearned by ngp+warp, on its operator's signed word. No proof" in str(verdict)
+    assert (verdict.owed, market.owed(), log.withdrawn) == ((), [], {model})
 
 
 def test_more_lineage_reopens_a_debt_that_its_request_may_not_cover(market, space):

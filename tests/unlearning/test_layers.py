@@ -116,7 +116,7 @@ def test_defaults_suit_the_architecture():
     assert default(nn.Linear(3, 2), torch.zeros(1, 3)) == ["weight"]
 
 
-@pytest.mark.parametrize("pattern", ["embed.*", "*.out_proj.weight", "*.norm1.*", "*"])
+@pytest.mark.parametrize("pattern", ["embed.*", "*.norm1.*", "*"])
 def test_unsupported_layers_are_named(pattern):
     with pytest.raises(InputError, match="is unsupported"):
         choose(Classifier(Tokens(), torch.zeros(1, 5, dtype=torch.int64)), [pattern])

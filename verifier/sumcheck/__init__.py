@@ -2,6 +2,14 @@
 
 from .commitments import Commitments, check_enrollment, check_step, check_weights, stored_rows
 
-setup = "none"
+__all__ = ["Commitments", "SumcheckBackend", "check_step"]
 
-__all__ = ["Commitments", "check_enrollment", "check_step", "check_weights", "setup", "stored_rows"]
+
+class SumcheckBackend:
+    """It has no state, and no trusted setup."""
+
+    setup = "none"
+    check_enrollment = staticmethod(check_enrollment)
+    check_step = staticmethod(check_step)
+    check_weights = staticmethod(check_weights)
+    stored_rows = staticmethod(stored_rows)

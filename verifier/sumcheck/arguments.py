@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...circuits.errors import Check
-from ...circuits.sumcheck.field import dot, eq, eq_table, lagrange
+from ...circuits.sumcheck.field import P, dot, eq, eq_table, lagrange
 from ...circuits.sumcheck.layout import Block
 from .equations import H, Rows, Sum, V, over, weighted
 from .reader import Reader
@@ -28,12 +28,17 @@ def evaluation(
 
 def check_sumcheck(proof: Reader, total: Sum, rounds: int, degree: int) -> tuple[Sum, list[int]]:
     """Reduce "the polynomial sums to `total`" to its hidden value at a random point."""
-    point = []
+    messages, point = [], []
     for _ in range(rounds):
-        at_zero, *higher = proof.hidden("round", degree)
+        messages.append(proof.rows("round", degree))
         point.append(proof.transcript.scalar("r"))
-        total = weighted(lagrange(degree, point[-1]), [at_zero, total - at_zero, *higher])
-    return total, point
+    # Each round interpolates g(r), with g(1) = total - g(0). Backwards, each term is met once.
+    terms, factor = {}, 1
+    for numbers, r in zip(reversed(messages), reversed(point), strict=True):
+        at_zero, at_one, *higher = (factor * weight % P for weight in lagrange(degree, r))
+        terms.update(zip(numbers, [at_zero - at_one, *higher], strict=True))
+        factor = at_one
+    return weighted([1, factor], [Sum(terms), total]), point
 
 
 def check_products(

@@ -1,4 +1,4 @@
-"""From a record's body to the commitments that it proves well formed."""
+"""Checks the commitments in a record's body."""
 
 import secrets
 from collections.abc import Callable
@@ -38,19 +38,18 @@ class Commitments:
     factors: list[list[G1Point]]
 
 
-def check_enrollment(record: Record[Enrollment]) -> Commitments:
+def check_enrollment(record: Record[Enrollment]) -> None:
     """W and L are short integers, zero on the padding, and within their norm bounds."""
     for tensor in record.header.tensors:
         check_no_wrap(tensor)
     step_parts(record.header)  # an enrollment whose steps would be past the limits is of no use
     plan = enrollment_plan(record.header)
-    rows = _check_proof(plan, record.body, Equations(plan.width), lambda _: None)
-    return Commitments(rows[::2], rows[1::2])
+    _check_proof(plan, record.body, Equations(plan.width), lambda _: None)
 
 
 def check_step(
     enrollment: Enrollment, record: Record[Certificate], mask: Mask, before: Commitments
-) -> Commitments:
+) -> None:
     """The new weights satisfy the relation, given the old ones and all masks so far."""
     plan = step_plan(enrollment, record.header)
     equations = Equations(plan.width)
@@ -62,7 +61,7 @@ def check_step(
         old, factor = weights[part.matrix][part.block.rows], factors[part.matrix][part.factor.rows]
         return Update(part.mask(mask), old, factor)
 
-    return Commitments(_check_proof(plan, record.body, equations, update), before.factors)
+    _check_proof(plan, record.body, equations, update)
 
 
 def check_weights(
@@ -92,7 +91,7 @@ def check_weights(
 
 
 def stored_rows(enrollment: Enrollment, first: bytes, latest: bytes | None) -> Commitments:
-    """The commitments in an enrollment's body and the last certificate's, both verified before."""
+    """The commitments in an enrollment's body and in the last certificate's, unchecked."""
     spans = enrollment_plan(enrollment).row_spans()
     factors = [decode_points(first[span]) for span in spans[1::2]]
     if latest is None:
@@ -103,7 +102,7 @@ def stored_rows(enrollment: Enrollment, first: bytes, latest: bytes | None) -> C
 
 def _check_proof(
     plan: Plan, body: bytes, equations: Equations, update_of: Callable[[Part], Update | None]
-) -> list[list[G1Point]]:
+) -> None:
     cursor = Cursor(body)
     encoded = [cursor.take(span.stop - span.start) for span in plan.row_spans()]
     numbers = [equations.received(rows) for rows in encoded]
@@ -117,4 +116,3 @@ def _check_proof(
     check_join(Reader(cursor, plan.join_transcript(), equations), plan, outcomes)
     cursor.finish()
     equations.settle()
-    return [equations.points(rows) for rows in numbers]

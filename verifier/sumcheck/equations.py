@@ -91,10 +91,6 @@ class Equations:
         self._received += points
         return self.known(points)
 
-    def points(self, numbers: range) -> list[G1Point]:
-        """The points with these numbers."""
-        return self._points[numbers.start : numbers.stop]
-
     def demand(self, check: Check, left: Sum, right: Sum) -> None:
         """Note that two combinations must be equal."""
         self._zeros.append((check, left - right))
