@@ -2,6 +2,8 @@
 
 python -m benchmarks.curvatures FOLDER_WITH_CIFAR10_NPZ    (about 15 minutes on 2 cores)
 
+The client's images are grey, and its calibration data lacks the withdrawn class. Forget accuracy
+is on the provider's kind of image, and retain accuracy on the client's.
 The edits are the solver's own, in floating point, with no proof.
 """
 
@@ -28,7 +30,7 @@ from zkunlearn.unlearning.search import fill, search
 from zkunlearn.unlearning.simulation import ZK_APEX, Simulation
 
 SIDE, FORGOTTEN, CALIBRATION = 84, 3, 256
-DAMPINGS = (0.01, 0.1, 1, 10)
+DAMPINGS = (0.1, 1, 10)
 
 
 class Dino(nn.Module):
@@ -103,22 +105,23 @@ def main(folder: Path, fraction: float) -> None:
     """Print a table for each mask."""
     torch.manual_seed(0)
     train, test = (Samples(*cifar.tensors(folder, split)) for split in ("train", "test"))
-    base, own, test = base_model(train[:1500]), grey(train[1500:2500]), grey(test)
-    chosen = masks(base, train[2500:], fraction)
+    base, own = base_model(train[:1500]), grey(train[1500:2500])
+    chosen, kept = masks(base, train[2500:], fraction), own[own.y != FORGOTTEN]
     model = Classifier(personalised(base, own), own.x)
-    layers, calibration = choose(model, []), own[:CALIBRATION]
-    start, blocks = (
-        [e.weight.detach().clone() for e in layers],
-        [replace(e, block=256) for e in layers],
-    )
+    layers, calibration = choose(model, []), kept[:CALIBRATION]
+    start = [editable.weight.detach().clone() for editable in layers]
+    blocks = [replace(editable, block=256) for editable in layers]
     total = sum(weight.numel() for weight in start)
     shapes = [Fisher().factor_shape(weight.numel(), total, CALIBRATION) for weight in start]
     factors = fisher_factors(model, layers, calibration, shapes, DAMPING)
-    edits = {"`layer`": (layers, layer_curvatures(model, layers, calibration))}
+    edits = {
+        name: (layers, layer_curvatures(model, layers, data[:CALIBRATION]))
+        for name, data in (("`layer`", kept), ("`layer`, with the class in its calibration", own))
+    }
+    tests = test[test.y == FORGOTTEN], grey(test[test.y != FORGOTTEN])
 
-    def accuracies() -> tuple[float, float]:
-        right, gone = model.margins(test, "Testing").right.double(), test.y == FORGOTTEN
-        return float(right[gone].mean()), float(right[~gone].mean())
+    def accuracies() -> list[float]:
+        return [model.margins(data, "Testing").accuracy for data in tests]
 
     before = accuracies()
     for name, mask in chosen.items():

@@ -1,10 +1,18 @@
 """Runs the installed command, and measures the whole process."""
 
+import secrets
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
+
+from zkunlearn.circuits.keys import private_key
+from zkunlearn.circuits.mask import Mask
+from zkunlearn.circuits.requests import sign_request
+from zkunlearn.prover.workspace import Workspace
 
 # A child's peak memory starts from its parent's, so a small process stands between the two.
 _WRAPPER = """
@@ -18,7 +26,7 @@ sys.exit(status)
 
 @dataclass(frozen=True)
 class Run:
-    """One run of a command. Its workers are threads, so the memory covers them all."""
+    """One run of a command. The memory is its largest process's."""
 
     seconds: float
     cpu_seconds: float
@@ -40,3 +48,12 @@ def zkunlearn(*arguments: object, discard: bool = False) -> Run:
     output, _, usage = done.stdout.rstrip().rpartition("\n")
     cpu, kilobytes = map(float, usage.split())
     return Run(seconds, cpu, kilobytes * 1024 / 1e9, output)
+
+
+def random_request(space: Path, key: Path, share: float) -> Path:
+    """A new file beside the workspace, with a random mask."""
+    enrollment, random = Workspace(space).history().enrollment, np.random.default_rng()
+    tensors, path = enrollment.header.tensors, space.with_name(f"{secrets.token_hex(8)}.zku")
+    mask = Mask.of(tensors, (random.random(tensor.size, np.float32) < share for tensor in tensors))
+    path.write_bytes(sign_request(mask, enrollment.digest, enrollment.digest, private_key(key)))
+    return path

@@ -4,6 +4,7 @@ python -m benchmarks.vit_speed FOLDER_WITH_CIFAR10_NPZ
 """
 
 import argparse
+import os
 import re
 import shutil
 import statistics
@@ -13,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import cifar
-from benchmarks.measure import Run, zkunlearn
+from benchmarks.measure import Run, random_request, zkunlearn
 
 MODEL = "google/vit-base-patch16-224"
 CAT, IMAGENET_CAT = 3, 281
@@ -50,6 +51,7 @@ def summary(runs: list[Run]) -> str:
 
 def main(data: Path, work: Path, repeats: int) -> None:
     """Print the table."""
+    os.environ["ZKUNLEARN_CACHE"] = str(work / "cache")
     zkunlearn("demo")  # compiles the kernels
     enrolled, space = prepare(data, work), work / "space"
     unlearned, verified, opened = [], [], []
@@ -57,15 +59,26 @@ def main(data: Path, work: Path, repeats: int) -> None:
         shutil.rmtree(space, ignore_errors=True)
         shutil.copytree(work / "enrolled", space)
         unlearned.append(zkunlearn("unlearn", space, work / "request.zku"))
-        verified.append(zkunlearn("verify", space / "evidence", "--request", work / "request.zku"))
-        opened.append(zkunlearn("verify", space / "evidence", "--release", space / "release"))
+        verified.append(zkunlearn("verify", space / "evidence", "--no-cache"))
+        opened.append(
+            zkunlearn("verify", space / "evidence", "--no-cache", "--release", space / "release")
+        )
     sizes = {file.name: f"{file.stat().st_size / 1e6:.2f} MB" for file in space.glob("evidence/*")}
+    again = [zkunlearn("verify", space / "evidence") for _ in range(2)][-1]
+    shutil.rmtree(space)
+    sparse = zkunlearn(
+        "unlearn",
+        space,
+        random_request(shutil.copytree(work / "enrolled", space), work / "key", 1e-6),
+    )
     committing = re.findall(r"took ([\d.]+ s)", enrolled.output)[0]
     rows = [
         ("`unlearn`", "7,200 s", summary(unlearned)),
         ("its peak memory", "0.7 GB", f"{max(run.gigabytes for run in unlearned):.2f} GB"),
         ("`verify`", "600 s", summary(verified)),
         ("`verify --release`", "not given", summary(opened)),
+        ("`verify`, a second time", "not given", summary([again])),
+        ("`unlearn`, about 28 masked weights", "not given", summary([sparse])),
         ("certificate", "401.5 MB", sizes["000001-certificate.zku"]),
         ("enrollment", "not given", sizes["enrollment.zku"]),
         ("request", "not given", sizes["000001-request-1.zku"]),

@@ -36,9 +36,15 @@ PUBLISHED = {  # U-LiRA's AUC, the gradient difference's and the test accuracy; 
     "srf-on": ((0.509, 0.670, 81.4), (0.506, 0.629, 81.1)),
     "bad-teacher": ((0.725, 0.938, 81.6), (0.661, 0.907, 81.8)),
 }
-# This CNN has no normalisation layers, and 3,000 records give few steps. These settings make each
-# method bring the forget accuracy down at little test accuracy, on a shadow outside the table.
-SETTINGS: dict[str, dict[str, float]] = {name: {} for name in PUBLISHED}
+# 60 forgotten records give the defaults few steps. These were tried on a shadow outside the table.
+SETTINGS: dict[str, dict[str, float]] = {
+    "ngp": {"epochs": 2, "alpha": 0.8},
+    "scrub": {"epochs": 2, "lr": 0.015, "forget_batch_size": 2},
+    "pgu": {"epochs": 40},
+    "salun": {"epochs": 6, "lr": 0.02},
+    "srf-on": {"epochs": 2, "every": 3, "push": 1000},
+    "bad-teacher": {"epochs": 5, "lr": 0.001},
+}
 
 
 class Shadow:

@@ -56,13 +56,12 @@ def _traced(classifier: Classifier, editables: Sequence[Editable]) -> onnx.Model
         with _quiet():
             program = torch.onnx.export(
                 classifier.net,
-                (example,),
-                kwargs={},
+                kwargs={"x": example},
                 input_names=list(named(pair)),
                 output_names=[OUTPUT],
-                dynamic_shapes=(
-                    dict.fromkeys(example, axes) if isinstance(example, dict) else axes,
-                ),
+                dynamic_shapes={
+                    "x": dict.fromkeys(example, axes) if isinstance(example, dict) else axes
+                },
                 optimize=False,  # the optimizer folds weights into copies without names
                 verbose=False,
             )

@@ -1,6 +1,7 @@
 """Running a user's training recipe."""
 
 import inspect
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -13,11 +14,13 @@ from .user_code import brief
 
 Train = Callable[..., nn.Module]  # from the tensors x and y, and a `seed` if it has that parameter
 
+_GENERATOR = threading.RLock()  # a cluster's worker may run jobs in several threads
+
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch's generators, and give the caller's back afterwards."""
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
+    with _GENERATOR, torch.random.fork_rng(range(torch.cuda.device_count())):
         torch.manual_seed(seed)
         yield
 

@@ -13,6 +13,7 @@ from .job import Job
 from .simulation import ZK_APEX, Simulation
 
 _FIRST_STAGE_FALL = 0.25  # of the whole fall of the log-odds that the goal needs
+_STAGES_UNGUARDED = 4  # the retain accuracy is measured this often, and at the end
 _FIRST_STAGE_SHARE = 0.02  # of the helpful weights, at most
 
 
@@ -49,6 +50,7 @@ def search(simulation: Simulation, job: Job, goal: Goal, max_drop: float) -> Fou
         )
     if first.excess <= 0:
         log.info("The records score like unseen ones already, so the mask is the smallest there is")
+    stage = 0
     while reading.excess > 0 or not simulation.count:
         simulation.rank(job.forget_batches(), job.retain_batches())
         if not simulation.helpful:
@@ -56,6 +58,9 @@ def search(simulation: Simulation, job: Job, goal: Goal, max_drop: float) -> Fou
         count = min(simulation.count, simulation.helpful) or _first_stage(simulation, first)
         count, reading = _trimmed(simulation, job, goal, count)
         simulation.keep(count)
+        stage += 1
+        if reading.excess > 0 and stage % _STAGES_UNGUARDED:
+            continue
         if before - (retain := job.retain_accuracy()) > max_drop:
             raise _hopeless(
                 f"forgetting this would wreck the model: at {reading.accuracy:.1%} forget "

@@ -109,7 +109,9 @@ def _csv(path: Path, label: str | None) -> Iterator[Any]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             top = list(islice(filter(str.strip, file), _TITLE_ROWS))
-            separator = csv.Sniffer().sniff("".join(top[-2:]), ",;\t|").delimiter
+            separator = next(
+                (s for s in "\t;|" if 2 * sum(s in line for line in top) > len(top)), ","
+            )
             reader = csv.reader(chain(top, file), delimiter=separator, skipinitialspace=True)
             rows = (row for row in reader if any(map(str.strip, row)))
             first = list(islice(rows, _TITLE_ROWS))

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from ..circuits.envelope import Record
 from ..circuits.errors import Check, Error, require
 from ..circuits.evidence import EvidenceFolder
@@ -53,11 +55,12 @@ def check_proofs(folder: EvidenceFolder, history: History, backend: Backend, *, 
     large = len(history.enrollment.body) * (len(steps) + 1) >= _FORKING_BYTES
     forks = large and len(steps) > 0 and history.enrollment.header.backend == SUMCHECK
     checked = 0
-    for digest in track(
-        (_forked if forks and _may_fork() else _here)(tasks), "Checking records", None
-    ):
-        memory.add(digest)
-        checked += 1
+    with threadpool_limits(1, "blas"):  # its idle threads spin, and take a core from the others
+        for digest in track(
+            (_forked if forks and _may_fork() else _here)(tasks), "Checking records", None
+        ):
+            memory.add(digest)
+            checked += 1
     return len(steps) + 1 - checked
 
 

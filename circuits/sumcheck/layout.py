@@ -96,9 +96,9 @@ class Block:
         """The block's entries as its stored rows. Columns past the padded size are left off."""
         steps = self._row_steps()
         counts = [-(-size // step) for size, step in zip(self.shape, steps, strict=True)]
-        filled = np.zeros(
-            [count * step for count, step in zip(counts, steps, strict=True)], np.int64
-        )
+        narrow = values.min() > -(2**31) and values.max() < 2**31
+        shape = [count * step for count, step in zip(counts, steps, strict=True)]
+        filled = np.zeros(shape, np.int32 if narrow else np.int64)
         filled[: self.shape[0], : self.shape[1], : self.shape[2]] = values.reshape(self.shape)
         return filled.reshape(prod(counts), prod(steps))
 

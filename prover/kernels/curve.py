@@ -37,7 +37,7 @@ def affine(points: Sequence[G1Point]) -> Points:
 
 
 def multiply(basis: Points, rows: np.ndarray) -> list[G1Point]:
-    """sum_c row[c] * basis[c] for each row of an int64 matrix."""
+    """sum_c row[c] * basis[c] for each row of an integer matrix."""
     assert rows.shape[1] <= len(basis)
     assert _bit_length(rows) <= MAX_BITS
     batch = max(_BATCH_ENTRIES // rows.shape[1], 1)
@@ -45,7 +45,7 @@ def multiply(basis: Points, rows: np.ndarray) -> list[G1Point]:
     powers = np.zeros((len(rows), places, 2, 6), np.uint64)
     used = 1
     for start in range(0, len(rows), batch):
-        points, scalars = basis[None], rows[start : start + batch]
+        points, scalars = basis[None], rows[start : start + batch].astype(np.int64)
         for window in _WINDOWS:
             points, scalars = _buckets(points, scalars, window, _bit_length(scalars) // window + 1)
         powers[start : start + batch, : points.shape[1]] = points

@@ -13,6 +13,7 @@ _FIELD = Montgomery(P)
 _add, _sub, _mul, _load, _store = _FIELD.add, _FIELD.sub, _FIELD.mul, _FIELD.load, _FIELD.store
 _ZERO, _R, _R2 = (_FIELD.constant(v) for v in (0, _FIELD.radix, _FIELD.radix**2 % P))
 _INVERSE_R = pow(_FIELD.radix, -1, P)
+_PIECE_ENTRIES = 2**17
 _TILE = 128  # sums that `combine` keeps at once: they stay in the first-level cache
 
 
@@ -63,6 +64,12 @@ def round_sums(factors: Sequence[Table]) -> list[int]:
 def combine(weights: Table, rows: np.ndarray) -> Table:
     """out[g, c] = sum_k weights[g, k] * rows[g, k, c], for machine integers in any strides."""
     assert weights.size == 4 * rows.shape[0] * rows.shape[1]
+    step = max(_PIECE_ENTRIES // (rows.shape[0] * rows.shape[1]), _TILE)
+    if rows.shape[2] > step and (rows.dtype != np.int64 or not rows.flags.forc):
+        starts = range(0, rows.shape[2], step)  # a piece at a time, since it must be copied
+        return np.concatenate(
+            [combine(weights, rows[:, :, at : at + step]) for at in starts], axis=1
+        )
     rows = rows.astype(np.int64, copy=False)
     across = abs(rows.strides[1]) < abs(rows.strides[2])  # which way the entries lie in memory
     laid = np.ascontiguousarray(rows.transpose(0, 2, 1) if across else rows)

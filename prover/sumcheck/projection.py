@@ -13,7 +13,10 @@ from ...circuits.sumcheck.plan import PROJECTION_BITS, PROJECTION_BYTES, TRIALS
 from .commit import Hidden
 from .writer import Writer
 
-MARGIN = 2**52  # above any projection, so that an accepted z is uniform whatever the weights are
+# Above any projection, so that an accepted z is uniform whatever the weights are. It also keeps
+# the float64 products exact.
+MARGIN = 2**52
+_LINES = 256  # that are converted at a time
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,9 @@ def draw_masks() -> list[int]:
 
 def prove_projections(proof: Writer, block: Block, values: np.ndarray) -> Projections:
     """Send mu's commitment and z, starting again in the rare case that z would leak."""
-    lines = values.reshape(-1, block.shape[2]).astype(np.float64)
-    if np.abs(lines).sum() >= MARGIN:  # which also keeps the float64 products exact
+    lines = values.reshape(-1, block.shape[2])
+    spans = [slice(at, at + _LINES) for at in range(0, len(lines), _LINES)]
+    if sum(np.abs(lines[span], dtype=np.float64).sum() for span in spans) >= MARGIN:
         raise InputError("the weights are too large to prove; use a smaller mask")
     transcript, start = proof.transcript, proof.transcript.state
     while True:
@@ -45,7 +49,10 @@ def prove_projections(proof: Writer, block: Block, values: np.ndarray) -> Projec
         proof.points("mu", [multiexp(columns, mu) + Hidden(0, blind).point()])
         left = transcript.bits("P", TRIALS, 1 << sum(block.bits[:2]))
         right = transcript.bits("Q", TRIALS, 1 << block.bits[2])
-        projected = (left[:, block.line_ids()].astype(np.float64) @ lines).astype(np.int64)
+        real, sums = left[:, block.line_ids()], np.zeros((TRIALS, lines.shape[1]))
+        for span in spans:
+            sums += real[:, span].astype(np.float64) @ lines[span].astype(np.float64)
+        projected = sums.astype(np.int64)
         shifts = (projected * right[:, : block.shape[2]]).sum(axis=1).tolist()
         z = [mask + shift for mask, shift in zip(mu, shifts, strict=True)]
         if all(MARGIN <= value < 2**PROJECTION_BITS - MARGIN for value in z):

@@ -27,7 +27,7 @@ from .join import prove_join
 from .part import Outcome, Update, prove_part
 from .writer import Writer
 
-_PART_BITS = 21
+_PART_BITS = 20
 
 
 @dataclass(frozen=True)

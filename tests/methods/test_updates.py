@@ -23,10 +23,10 @@ FORGETS_THE_CLASS = {
     "fine-tune": {"lr": 0.3, "epochs": 20},
     "ascent": {"epochs": 4},
     "ngp": {"epochs": 3},
-    "scrub": {"lr": 0.02, "ascent_epochs": 3, "epochs": 4},
+    "scrub": {"lr": 0.02, "ascent_epochs": 3, "epochs": 4, "forget_batch_size": 64},
     "pgu": {},
     "salun": {},
-    "srf-on": {"lr": 0.05},
+    "srf-on": {"lr": 0.05, "push": 1},
     "bad-teacher": {"lr": 0.005, "epochs": 8},
     "marginal": {"lr": 0.001},
 }

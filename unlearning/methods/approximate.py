@@ -1,7 +1,7 @@
-"""Heuristics that fine-tune the model. Their defaults are those of their authors' code."""
+"""Heuristics that fine-tune the model. Most defaults are those of their authors' code."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
@@ -66,6 +66,7 @@ class Scrub(Method):
     epochs: int = 3
     ascent_epochs: int = 2
     temperature: float = 4.0
+    forget_batch_size: int = 16
 
     def steps(self, run: Run) -> Iterator[Step]:
         """Passes over the two data sets in turn."""
@@ -74,9 +75,10 @@ class Scrub(Method):
             pair = (run.log_probabilities(batch, m, self.temperature) for m in (run.original, None))
             return _divergence(*pair) * self.temperature**2
 
+        smaller = replace(self, batch_size=self.forget_batch_size)
         for epoch in self.each_epoch(run):
             if epoch < self.ascent_epochs:
-                yield from (-distance(batch) for batch in self.batches(run, run.forget))
+                yield from (-distance(batch) for batch in smaller.batches(run, run.forget))
             for batch in self.batches(run, run.retain):
                 yield 0.99 * run.loss(batch) + 0.001 * distance(batch)
 
@@ -139,6 +141,7 @@ class SaliencyForgetting(Method):
     for_text: ClassVar[bool] = True
 
     every: int = 5
+    push: float = 10.0  # the weight of the forget loss
 
     def steps(self, run: Run) -> Iterator[Step]:
         """Records whose loss is high already count for less."""
@@ -152,7 +155,7 @@ class SaliencyForgetting(Method):
                 if taken % self.every == 0:
                     losses = run.model.judged(next(forget)).losses
                     shares = (losses.detach() + 1e-12) ** -0.5
-                    yield -(losses @ shares) / shares.sum(), steer
+                    yield -self.push * (losses @ shares) / shares.sum(), steer
                 yield run.loss(batch)
                 taken += 1
 

@@ -203,10 +203,10 @@ def _fit(training: Training, run: Run) -> None:
 
 @contextmanager
 def _repeatable(seed: int, threads: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with seeded(seed):
+    with seeded(seed):
+        before = torch.get_num_threads()
+        torch.set_num_threads(threads)
+        try:
             yield
-    finally:
-        torch.set_num_threads(before)
+        finally:
+            torch.set_num_threads(before)

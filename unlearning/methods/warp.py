@@ -21,7 +21,7 @@ class Warp:
 
     every: int = 25  # steps of the method; one more teleport follows the last
     size: float = 0.02  # of a teleport, as a share of the weights' norm
-    beta: float = 0.0
+    beta: float = 1.0
     energy: float = 0.99
 
     @contextmanager
@@ -60,7 +60,7 @@ class Warp:
                 found = torch.autograd.grad(term, weights, materialize_grads=True)
                 slopes = [total + part for total, part in zip(slopes, found, strict=True)]
                 start += float(term.detach())
-            steps = [subspaces.off(k, slope) for k, slope in enumerate(slopes)]
+            steps = _level(run, subspaces, sample, slopes)
             before = [weight.detach().clone() for weight in weights]
             scale = self.size * float(_squared(before) / (_squared(steps) + 1e-30)) ** 0.5
             for share in (1, 1 / 4, 1 / 16, 0):
@@ -68,6 +68,28 @@ class Warp:
                     weight.data.copy_(old - share * scale * step)
                 if not share or sum(float(term.detach()) for term in terms(graph=False)) < start:
                     return
+
+
+def _level(
+    run: Run, subspaces: Subspaces, sample: Samples, slopes: list[torch.Tensor]
+) -> list[torch.Tensor]:
+    """The slopes off the retain span, and less the part that would change the forget log-odds.
+
+    The easiest way to shrink a record's gradient is to learn it again, which would undo the method.
+    """
+    rises = [torch.zeros_like(slope) for slope in slopes]
+    for batch in sample.batches(run.model.batch_size):
+        total = run.model.judged(batch).log_odds.sum()
+        found = torch.autograd.grad(total, subspaces.weights, materialize_grads=True)
+        rises = [rise + part for rise, part in zip(rises, found, strict=True)]
+    pairs = [
+        (subspaces.off(k, s), subspaces.off(k, r))
+        for k, (s, r) in enumerate(zip(slopes, rises, strict=True))
+    ]
+    along = sum((step * rise).sum() for step, rise in pairs) / (
+        _squared([r for _, r in pairs]) + 1e-30
+    )
+    return [step - along * rise for step, rise in pairs]
 
 
 def gradient_energy(
