@@ -12,6 +12,7 @@ from torch import nn
 from ..circuits.errors import InputError
 from ..unlearning.classifier import Classifier
 from ..unlearning.data import Data, Samples, Source
+from ..unlearning.models import load_exactly
 from .findings import CannotRun
 from .training import Trainer
 
@@ -71,10 +72,8 @@ class Case:
         models = []
         for weights in self.trainer.retrained(self.sources[1]) if self.trainer else []:
             models.append(Classifier(self._like, self.original.example))
-            try:
-                models[-1].model.load_state_dict(weights)
-            except RuntimeError:
-                raise InputError("--train must return a model of MODEL's architecture") from None
+            if not load_exactly(models[-1].model, weights):
+                raise InputError("--train must return a model of MODEL's architecture")
         return models
 
     def each(self, run: Callable[[Classifier], _Result]) -> tuple[_Result, _Result, list[_Result]]:

@@ -6,8 +6,9 @@ from dataclasses import asdict
 from ..circuits.files import StrPath, replace_file
 from ..circuits.receipts import timestamp
 from . import figures
-from .comparing import Comparison, Row
+from .comparing import Comparison
 from .report import rendered, report_paths
+from .trials import Row
 
 MARK = b"zkunlearn comparison"
 

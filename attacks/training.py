@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,11 +68,13 @@ def fingerprint(*inputs: Any) -> str:
             for tensor in (*named(item.x).values(), item.y):
                 digest.update(f"{tensor.shape}".encode() + tensor.contiguous().numpy().tobytes())
         elif isinstance(item, nn.Module):
-            digest.update(repr(item).encode())
+            digest.update(
+                fingerprint(repr(item), *dict.fromkeys(map(type, item.modules()))).encode()
+            )
             for values in item.state_dict().values():
                 digest.update(values.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())
         elif inspect.isclass(item):
-            file = Path(inspect.getfile(item))
+            file = Path(getattr(sys.modules.get(item.__module__), "__file__", None) or "")
             digest.update(file.read_bytes() if file.is_file() else repr(item).encode())
         elif inspect.isfunction(item):
             file = Path(item.__code__.co_filename)

@@ -9,8 +9,12 @@ The edits are the solver's own, in floating point, with no proof.
 
 import argparse
 import copy
+import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,18 +23,18 @@ from torch import nn
 from transformers import AutoModel
 
 from benchmarks import cifar
+from benchmarks.intervals import header, row
 from zkunlearn.prover.blocks import Blocks
-from zkunlearn.prover.fisher import DAMPING, Fisher
+from zkunlearn.prover.fisher import Fisher
 from zkunlearn.unlearning.classifier import Classifier
 from zkunlearn.unlearning.curvatures import fisher_factors, layer_curvatures
 from zkunlearn.unlearning.data import Samples
 from zkunlearn.unlearning.job import Job
 from zkunlearn.unlearning.layers import choose
 from zkunlearn.unlearning.search import fill, search
-from zkunlearn.unlearning.simulation import ZK_APEX, Simulation
+from zkunlearn.unlearning.simulation import COMPENSATED, Simulation
 
 SIDE, FORGOTTEN, CALIBRATION = 84, 3, 256
-DAMPINGS = (0.1, 1, 10)
 
 
 class Dino(nn.Module):
@@ -80,73 +84,84 @@ def personalised(base: Dino, data: Samples) -> Dino:
     return model
 
 
-def masks(base: Dino, data: Samples, fraction: float) -> dict[str, list[np.ndarray]]:
-    """The default search's and the paper's, on the base model, in the tensors' stored shapes."""
+def mask_of(base: Dino, data: Samples, name: str) -> list[np.ndarray]:
+    """On the base model, in the stored shapes. `name` is `search`, or SCORE:FRACTION."""
     forget, retain = data[data.y == FORGOTTEN][:192], data[data.y != FORGOTTEN][:512]
-    found = {}
-    for name in ("default", ZK_APEX):
-        job = Job(base, (forget.x, forget.y), (retain.x, retain.y), None)
-        editables = choose(job.classifier, [])
-        if name == "default":
-            curvatures = layer_curvatures(job.classifier, editables, job.curvature_sample())
-            search(
-                simulation := Simulation(job.classifier, editables, curvatures), job, job.goal(), 1
-            )
-        else:
-            simulation = Simulation(job.classifier, editables, curvatures, score=ZK_APEX)
-            fill(simulation, job, round(fraction * simulation.free))
-        found[name] = [
-            m.reshape(e.weight.shape) for m, e in zip(simulation.mask(), editables, strict=True)
-        ]
-    return found
+    job, (score, _, fraction) = Job(base, forget.pair, retain.pair, None), name.partition(":")
+    editables = choose(job.classifier, [])
+    curvatures = layer_curvatures(job.classifier, editables, job.curvature_sample())
+    simulation = Simulation(
+        job.classifier, editables, curvatures, score=score if fraction else COMPENSATED
+    )
+    if fraction:
+        fill(simulation, job, round(float(fraction) * simulation.free))
+    else:
+        search(simulation, job, job.goal(), 1)
+    return [m.reshape(e.weight.shape) for m, e in zip(simulation.mask(), editables, strict=True)]
 
 
-def main(folder: Path, fraction: float) -> None:
+def kept(path: Path, make: Callable[[], Any]) -> Any:
+    """From an earlier run in the same folder, or else made now."""
+    if not path.exists():
+        torch.save(make(), path)
+    return torch.load(path, weights_only=False, mmap=True)
+
+
+def main(folder: Path, work: Path, masks: list[str], dampings: list[float]) -> None:
     """Print a table for each mask."""
     torch.manual_seed(0)
     train, test = (Samples(*cifar.tensors(folder, split)) for split in ("train", "test"))
-    base, own = base_model(train[:1500]), grey(train[1500:2500])
-    chosen, kept = masks(base, train[2500:], fraction), own[own.y != FORGOTTEN]
-    model = Classifier(personalised(base, own), own.x)
-    layers, calibration = choose(model, []), kept[:CALIBRATION]
+    base, own = kept(work / "base", lambda: base_model(train[:1500])), grey(train[1500:2500])
+    model = Classifier(kept(work / "own", lambda: personalised(base, own)), own.x)
+    layers, calibration = choose(model, []), own[own.y != FORGOTTEN][:CALIBRATION]
     start = [editable.weight.detach().clone() for editable in layers]
-    blocks = [replace(editable, block=256) for editable in layers]
-    total = sum(weight.numel() for weight in start)
+    blocks, total = [replace(e, block=256) for e in layers], sum(w.numel() for w in start)
     shapes = [Fisher().factor_shape(weight.numel(), total, CALIBRATION) for weight in start]
-    factors = fisher_factors(model, layers, calibration, shapes, DAMPING)
-    edits = {
-        name: (layers, layer_curvatures(model, layers, data[:CALIBRATION]))
-        for name, data in (("`layer`", kept), ("`layer`, with the class in its calibration", own))
-    }
+    curvatures = layer_curvatures(model, layers, calibration)
     tests = test[test.y == FORGOTTEN], grey(test[test.y != FORGOTTEN])
+
+    def factors() -> list[torch.Tensor]:
+        return [*map(torch.tensor, fisher_factors(model, layers, calibration, shapes, 1))]
 
     def accuracies() -> list[float]:
         return [model.margins(data, "Testing").accuracy for data in tests]
 
-    before = accuracies()
-    for name, mask in chosen.items():
-        print(f"\nThe {name} mask: {sum(m.sum() for m in mask) / total:.3%}; rank {shapes[0][2]}\n")
-        print("| | Forget | Retain | Recovered |\n|---|---|---|---|")
-        print("| Before | {:.1%} | {:.1%} | |".format(*before))
+    before, edits = kept(work / "before", accuracies), {"`layer`": (layers, lambda: curvatures)}
+    for damping in dampings:
+        each = partial(scaled, kept(work / "factors", factors), damping)
+        edits[f"`fisher-blocks`, damping {damping:g}"] = blocks, each
+    for name in masks:
+        mask = kept(work / name, partial(mask_of, base, train[2500:], name))
+        header(f"{name}: {sum(m.sum() for m in mask) / total:.3%}", "Forget", "Retain", "Recovered")
+        row("Before", *map("{:.1%}".format, before), "")
         for editable, weight, zeroed in zip(layers, start, mask, strict=True):
             editable.weight.data.copy_(weight * torch.from_numpy(~zeroed))
-        print("| Mask alone | {:.1%} | {:.1%} | |".format(*(alone := accuracies())))
-        for edit in (*edits, *DAMPINGS):
-            scaled = (Blocks(f * np.float32(DAMPING / edit) ** 0.5) for f in factors)
-            editables, curvatures = edits.get(edit, (blocks, scaled))
-            for e, curvature, weight, zeroed in zip(
-                editables, curvatures, start, mask, strict=True
-            ):
+        row("Mask alone", *map("{:.1%}".format, alone := accuracies()), "")
+        for label, (editables, each) in edits.items():
+            for e, curvature, weight, zeroed in zip(editables, each(), start, mask, strict=True):
                 e.assign(curvature.compensate(e.view(weight), e.view(torch.from_numpy(zeroed))))
             forget, retain = accuracies()
-            label = edit if edit in edits else f"`fisher-blocks`, damping {edit}"
-            recovered = (retain - alone[1]) / (before[1] - alone[1])
-            print(f"| {label} | {forget:.1%} | {retain:.1%} | {recovered:.1%} |", flush=True)
+            row(
+                label,
+                *map(
+                    "{:.1%}".format, (forget, retain, (retain - alone[1]) / (before[1] - alone[1]))
+                ),
+            )
+
+
+def scaled(factors: list[torch.Tensor], damping: float) -> Iterator[Blocks]:
+    """From factors for a damping of 1."""
+    return (Blocks((factor / damping**0.5).numpy()) for factor in factors)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--fraction", type=float, default=0.0005, help="of the paper's mask")
+    parser.add_argument(
+        "--masks", nargs="+", default=["search", "compensated:0.0025", "zk-apex:0.0025"]
+    )
+    parser.add_argument("--dampings", nargs="*", type=float, default=[0.1, 1, 10])
+    parser.add_argument("--keep", type=Path, help="keep the models and masks in this folder")
     given = parser.parse_args()
-    main(given.data, given.fraction)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(given.data, given.keep or Path(scratch), given.masks, given.dampings)

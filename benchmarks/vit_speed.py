@@ -10,11 +10,15 @@ import shutil
 import statistics
 import tempfile
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
+from py_arkworks_bls12381 import G1Point, Scalar
 
 from benchmarks import cifar
 from benchmarks.measure import Run, random_request, zkunlearn
+from zkunlearn.circuits.sumcheck.group import generators
+from zkunlearn.prover.sumcheck.commit import commit_rows
 
 MODEL = "google/vit-base-patch16-224"
 CAT, IMAGENET_CAT = 3, 281
@@ -39,6 +43,16 @@ def prepare(data: Path, work: Path) -> Run:
         *("--out", work / "request.zku", "--key", work / "key"),
     )
     return enrolled
+
+
+def commit_floor() -> str:
+    """Microseconds for each 19-bit entry of a row: our kernel's, and the curve library's."""
+    rows, basis = np.random.default_rng(0).integers(0, 2**19, (64, 8192)), generators(8192).columns
+    commit_rows(rows[:1], 8192)
+    ours = timeit(lambda: commit_rows(rows, 8192), number=1) / rows.size
+    scalars = [Scalar(value) for value in rows[0].tolist()]
+    theirs = timeit(lambda: G1Point.multiexp_unchecked(basis, scalars), number=16) / 16 / 8192
+    return f"{1e6 * ours:.2f} us a weight; the library, given its scalars: {1e6 * theirs:.2f} us"
 
 
 def summary(runs: list[Run]) -> str:
@@ -79,6 +93,7 @@ def main(data: Path, work: Path, repeats: int) -> None:
         ("`verify --release`", "not given", summary(opened)),
         ("`verify`, a second time", "not given", summary([again])),
         ("`unlearn`, about 28 masked weights", "not given", summary([sparse])),
+        ("committing, on one core", "not given", commit_floor()),
         ("certificate", "401.5 MB", sizes["000001-certificate.zku"]),
         ("enrollment", "not given", sizes["enrollment.zku"]),
         ("request", "not given", sizes["000001-request-1.zku"]),

@@ -12,7 +12,7 @@ from .options import DATA_HELP, Loading, pairs
 if TYPE_CHECKING:
     from ..unlearning import Model
     from ..unlearning.data import Labelled
-    from ..unlearning.data_files import DataFile
+    from ..unlearning.raw_data import DataFile
 
 
 class Loaded(NamedTuple):
@@ -43,7 +43,11 @@ class Job(Loading):
     ] = None
     data: Annotated[
         Path | None,
-        Option("--data", metavar="DATA", help="Both in one set, which the next three divide."),
+        Option(
+            "--data",
+            metavar="DATA",
+            help="Both in one. What any of the next three choose is forgotten.",
+        ),
     ] = None
     forget_class: Annotated[list[str] | None, Option(metavar="NAME", help="A class of --data.")] = (
         None

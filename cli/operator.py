@@ -1,5 +1,6 @@
 """The operator's commands: `enroll`, `unlearn` and `export`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -65,7 +66,7 @@ def enroll(
             editable=editable or (),
             requesters=requester or (),
             key=key,
-            spec=loaded.named_from(data),
+            spec=replace(loaded.named_from(data), features=data.features),
             samples=samples,
             backend=backend,
             srs=srs,

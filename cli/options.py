@@ -13,7 +13,7 @@ from ..circuits.machine import DEVICE_VARIABLE
 
 if TYPE_CHECKING:
     from ..unlearning import Model
-    from ..unlearning.data_files import DataFile
+    from ..unlearning.raw_data import DataFile
 
 MODEL_HELP = (
     "file.py:function, which returns the module; an .onnx file; or a Hugging Face id or folder."

@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -27,8 +28,8 @@ def cluster(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    client = _connect(address)
-    token = _client.set(client)
+    client, allowed = _connect(address)
+    token = _client.set((client, allowed))
     try:
         yield
     finally:
@@ -42,17 +43,19 @@ def elsewhere(
     here: Callable[[Callable[[_Job], _Result], Iterable[_Job]], Iterator[_Result]] = map,
 ) -> Iterator[_Result]:
     """`map` on the cluster, which repeats the jobs of a worker that dies. With none, `here`."""
-    if (client := _client.get()) is None:
+    if (connected := _client.get()) is None:
         yield from here(work, jobs)
         return
     from distributed import KilledWorker
 
+    client, allowed = connected
+
     def submit(job: _Job) -> Any:
-        return client.submit(_run, _Sealed(work, job), pure=False)
+        return client.submit(_run, _Sealed(work, job), pure=False, workers=allowed)
 
     try:
         yield from windowed(submit, jobs, 2 * max(sum(client.nthreads().values()), 1))
-    except (KilledWorker, ConnectionError, TimeoutError) as error:
+    except (KilledWorker, CancelledError, ConnectionError, TimeoutError) as error:
         raise Error(
             f"the cluster failed ({type(error).__name__}); see its workers' logs"
         ) from error
@@ -69,7 +72,8 @@ def _run(task: _Sealed) -> Any:
     return task.work(task.job)
 
 
-def _connect(address: str) -> Any:
+def _connect(address: str) -> tuple[Any, list[str] | None]:
+    """A client, and the only workers that may have jobs: others might join later without TLS."""
     secure = _check_address(address)
     try:
         import distributed
@@ -92,14 +96,14 @@ def _connect(address: str) -> Any:
         raise InputError(f"cannot reach the scheduler at {address}: {error}") from None
     try:
         client.wait_for_workers(1, timeout=_WAIT_SECONDS)
-        for worker in client.nthreads():  # pyright: ignore[reportGeneralTypeIssues]
-            _check_address(worker)
+        workers: Any = client.nthreads()
+        allowed = {w if _check_address(w) else str(urlsplit(w).hostname) for w in workers}
     except BaseException as error:
         client.close()
         if isinstance(error, TimeoutError):
             raise InputError(f"the scheduler at {address} has no workers") from None
         raise
-    return client
+    return client, None if secure else sorted(allowed)
 
 
 def _check_address(address: str) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..circuits.errors import InputError
+from ..circuits.errors import InputError, NotFinite
 from ..circuits.records import MAX_INPUTS
 from ..circuits.relation import CURVATURE_RATIO, LAMBDA
 from .parallel import in_order
@@ -58,6 +58,8 @@ class Sketch:
 
     def add(self, gradient: np.ndarray) -> None:
         """Take in one record's gradient, in the order in which the tensor is stored."""
+        if not np.isfinite(gradient).all():
+            raise NotFinite("a record's gradient is NaN or infinite; check the model and the data")
         with self._path.open("r+b") as file:
             file.seek(4 * gradient.size * self._rows)
             file.write(gradient.astype(np.float32, copy=False).tobytes())

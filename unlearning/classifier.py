@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -58,6 +59,8 @@ class Classifier:
         if getattr(config, "use_cache", False):
             config.use_cache = False
         self.net = Logits(self.model).eval()
+        # cuDNN gives a recurrent layer no gradients in evaluation mode.
+        self._recurrent = any(isinstance(module, nn.RNNBase) for module in self.model.modules())
         self.example = example[:1].clone()
         self.real: torch.Tensor | None = None  # which tokens of the last batch were no padding
         self.causal = is_tokens(example) and _is_causal(self.net, self.example.to(self.device))
@@ -81,7 +84,8 @@ class Classifier:
         """The same, on the model's device."""
         given = self.given(x)
         try:
-            logits = self.net(given)
+            with torch.backends.cudnn.flags(enabled=False) if self._recurrent else nullcontext():
+                logits = self.net(given)
         except InputError:
             raise
         except Exception as error:

@@ -11,8 +11,9 @@ from ..circuits.errors import InputError
 from ..circuits.progress import log
 from ..ledger import Recipe
 from .data import Labelled
-from .data_files import DataFile, read_arrays, read_data
+from .data_files import read_arrays, read_data
 from .models import Model, load_model
+from .raw_data import DataFile
 from .requesting import request
 from .texts import passages_in
 from .user_code import load_function

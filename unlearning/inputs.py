@@ -25,6 +25,8 @@ class InputSpec:
     classes: tuple[str, ...] | None = None
     tokenizer: Any = None
     causal: bool = False
+    padding: int = 0  # the token that fills up a classifier's text
+    features: tuple[str, ...] = ()  # the columns of a table, in order
 
     def text_tokenizer(self) -> Any:
         """For data that is text."""
@@ -43,7 +45,7 @@ class InputSpec:
                     f"--preprocess failed on one record, given as {given}: {brief(error)}"
                 ) from error
         if isinstance(record, str):
-            return padded(self.text_tokenizer(), record)
+            return padded(self.text_tokenizer(), record, self.padding)
         if self.processor is not None and (image := _as_image(record, grey=True)):
             return self.processor(image, return_tensors="pt")["pixel_values"][0]
         return record
@@ -53,7 +55,9 @@ class InputSpec:
         if self.preprocess is not None:
             return {"function": getattr(self.preprocess, "__name__", "unnamed")}
         if self.tokenizer is not None:
-            return {"tokenizer": self.tokenizer.to_str()}
+            return {"tokenizer": self.tokenizer.to_str(), "padding": self.padding}
+        if self.features:
+            return {"features": self.features}
         return {} if self.processor is None else {"processor": self.processor.to_dict()}
 
     def indexes(self, names: Collection[str], outputs: Callable[[], int]) -> dict[str, int]:

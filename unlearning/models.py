@@ -15,9 +15,9 @@ from ..circuits.errors import InputError
 from ..circuits.files import StrPath, size_of
 from .classifier import Classifier, unwrapped
 from .data import Labelled, Source
-from .data_files import DataFile, labelled
 from .inputs import InputSpec
 from .onnx_module import OnnxModule
+from .raw_data import DataFile, labelled
 from .user_code import brief, load_function
 
 
@@ -83,7 +83,7 @@ def spec_of(module: nn.Module) -> InputSpec:
         tokenizer = _tokenizer(config.name_or_path) if config.name_or_path else None
         if module.can_generate():  # pyright: ignore[reportCallIssue]
             return InputSpec(tokenizer=tokenizer, causal=True)
-        given: dict[str, Any] = {"tokenizer": tokenizer}
+        given: dict[str, Any] = {"tokenizer": tokenizer, "padding": config.pad_token_id or 0}
     else:
         given = {"processor": _processor(config.name_or_path) if config.name_or_path else None}
     names = tuple(str(config.id2label[index]) for index in sorted(config.id2label))
@@ -123,6 +123,15 @@ def load_weights(module: nn.Module, path: StrPath) -> None:
     if wrong:
         raise InputError(f"{path} {wrong[0]}; give the weights of this model")
     module.load_state_dict(state, strict=False)
+
+
+def load_exactly(module: nn.Module, state: Mapping[str, torch.Tensor]) -> bool:
+    """Load it if its names and shapes are the module's. torch's own test trips on ONNX's names."""
+    own = module.state_dict()
+    fits = {k: v.shape for k, v in own.items()} == {k: v.shape for k, v in state.items()}
+    if fits:
+        module.load_state_dict(state, strict=False)
+    return fits
 
 
 def _read_state(path: Path) -> dict[str, torch.Tensor]:

@@ -166,7 +166,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Concat": lambda *xs, axis: torch.cat(xs, axis),
     "Constant": _constant,
     "ConstantOfShape": lambda shape, value=None: (
-        torch.zeros(()) if value is None else value.reshape(())
+        torch.zeros(()) if value is None else torch.as_tensor(value).reshape(())
     ).expand(shape.tolist()),
     "Conv": _conv,
     "Div": lambda a, b: a.div(b, rounding_mode=None if a.is_floating_point() else "trunc"),

@@ -18,10 +18,11 @@ from ..circuits.progress import track
 from ..circuits.release import GRAPH
 from .classifier import Classifier
 from .data import Data, Labelled, Source
-from .data_files import DataFile, labelled, read_data
+from .data_files import read_data
 from .export import METADATA
 from .inputs import InputSpec
 from .margins import Margins
+from .raw_data import DataFile, labelled
 from .several import INPUT, Several, record_bytes
 from .texts import unpadded
 from .user_code import brief, load_function
@@ -61,7 +62,8 @@ class Released:
         tokenizer = Tokenizer.from_str(recorded["tokenizer"]) if "tokenizer" in recorded else None
         classes = self.record["classes"]
         function = None if preprocess is None else load_function(preprocess)
-        return InputSpec(function, processor, classes and tuple(classes), tokenizer, self.causal)
+        more = self.causal, recorded.get("padding", 0), tuple(recorded.get("features", ()))
+        return InputSpec(function, processor, classes and tuple(classes), tokenizer, *more)
 
     @property
     def causal(self) -> bool:

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ..circuits.errors import InputError
-from .data_files import DataFile
 from .inputs import InputSpec
+from .raw_data import DataFile
 from .tables import plain
 from .texts import read_text
 
@@ -62,10 +62,11 @@ def row_numbers(text: str, count: int) -> list[int]:
 def _of_class(data: DataFile, name: str, spec: InputSpec) -> np.ndarray:
     if data.names:
         assert data.labels is not None
-        spelt = [own for own in data.names if plain(own) == plain(name)]
-        return _among(
-            data.labels, [name] if name in data.names or not spelt else spelt, "the class", data
-        )
+        same = {own for own in data.names if plain(own) == plain(name)}
+        if spec.classes is not None:
+            indexes = spec.indexes({*data.names, name}, lambda: 0)
+            same = {own for own in data.names if indexes[own] == indexes[name]}
+        return _among(data.labels, sorted(same) or [name], "the class", data)
     if not name.isdecimal() and spec.classes is None:
         raise InputError(f"the labels of {data.path} are numbers; give one, or list --classes")
     index = int(name) if name.isdecimal() else spec.indexes([name], lambda: 0)[name]

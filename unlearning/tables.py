@@ -134,6 +134,10 @@ def _header(rows: list[list[str]], label: str | None, path: Path) -> int:
     labels = LABELS if label is None else [plain(label)]
     naming = [k for k, row in enumerate(rows) if counts[k] > 1 and {*map(plain, row)} & {*labels}]
     full = [k for k, count in enumerate(counts) if count >= max(max(counts) - 1, 2)]
+    # A record's label can be spelt like a column's name, as the Y of a Y or N is.
+    naming = [
+        k for k in naming if k <= min(full, default=k) or np.isnan([*map(_number, rows[k])]).all()
+    ]
     start = next(iter(naming + full), None)
     if start is None or not any(np.isnan(_number(cell)) for cell in rows[start] if cell.strip()):
         raise InputError(f"{path} has no header; name its columns in the first row")

@@ -61,12 +61,12 @@ def windows(tokenizer: Any, passages: Sequence[str]) -> np.ndarray:
     return np.array([row + [PADDING] * (WINDOW - len(row)) for row in rows], np.int64)
 
 
-def padded(tokenizer: Any, passage: str) -> dict[str, np.ndarray]:
+def padded(tokenizer: Any, passage: str, padding: int) -> dict[str, np.ndarray]:
     """For a classifier: a passage's first tokens."""
     encoded = tokenizer.encode(passage, add_special_tokens=False)
     encoded.truncate(WINDOW - tokenizer.num_special_tokens_to_add(False))
     encoded = tokenizer.post_process(encoded)
-    encoded.pad(WINDOW)
+    encoded.pad(WINDOW, pad_id=padding)
     return {"input_ids": np.array(encoded.ids), "attention_mask": np.array(encoded.attention_mask)}
 
 

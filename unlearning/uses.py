@@ -63,6 +63,10 @@ class Transposed(nn.Module):
         super().__init__()
         self.weight = weight
 
+    def reset_parameters(self) -> None:
+        """As `nn.Linear` starts."""
+        nn.init.uniform_(self.weight, -(len(self.weight) ** -0.5), len(self.weight) ** -0.5)
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """x W."""
         return x @ self.weight

@@ -86,11 +86,14 @@ class EzklBackend:
             seeds[label] = plan.seed(label, cursor.taken)
         proofs = [cursor.take(int.from_bytes(cursor.take(4), "little")) for _ in plan.statements]
         cursor.finish()
+        pairs = list(zip(plan.statements, proofs, strict=True))
+        short = all(len(proof) <= plan.longest_proof(s.circuit) for s, proof in pairs)
+        require(short, Check.FORMAT, "a proof is too long for its circuit")
 
         engine = Engine(self._trusted(named))
         points |= _public_points(engine, plan, seeds, mask)
         by_circuit: dict[Circuit, list[bytes]] = defaultdict(list)
-        for statement, proof in zip(plan.statements, proofs, strict=True):
+        for statement, proof in pairs:
             about = proof.startswith(b"".join(points[item] for item in statement.inputs))
             require(about, Check.COMMITMENT, "a proof is not about the committed values")
             by_circuit[statement.circuit].append(proof)

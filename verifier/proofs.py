@@ -25,6 +25,7 @@ from ..circuits.records import SUMCHECK, Certificate, Enrollment
 from .backends import Backend
 from .history import History
 
+_CODE = Path(__file__).parent, Path(__file__).parent.with_name("circuits")
 _FORKING_BYTES = 2**20  # of evidence; less is checked sooner than a process starts
 _WEIGHTS_PER_BYTE = 256  # no backend's commitments are denser
 
@@ -101,14 +102,15 @@ def _may_fork() -> bool:
 
 
 class _Memory:
-    """The digests of records whose proofs, and all before them, this installation has checked.
+    """The digests of records whose proofs, and all before them, this very code has checked.
 
     A digest covers all earlier records. An SRS that the caller gave may not be trusted next time.
     """
 
     def __init__(self, backend: Backend, wanted: bool) -> None:
         self._folder: Path | None = None
-        self._edition = f"{backend.setup} {Path(__file__).stat().st_ctime_ns} "
+        sources = (path for folder in _CODE for path in folder.rglob("*.py"))
+        self._edition = f"{backend.setup} {max(path.stat().st_ctime_ns for path in sources)} "
         if wanted and backend.setup != "given":
             with suppress(OSError):
                 self._folder = cache_folder("verified")

@@ -94,9 +94,19 @@ class Plan:
         self.stepping = [s for t in range(len(self.tensors)) for s in self._step(t)]
         self.statements = self.enrolling if certificate is None else self.stepping
         for statements in (self.enrolling, self.stepping):
-            small = sum(s.circuit.cells for s in statements) <= MAX_CELLS
+            small = sum(self.cells(s.circuit) for s in statements) <= MAX_CELLS
             few = len({s.circuit for s in statements}) <= MAX_CIRCUITS
             require(small and few, Check.LIMITS, _TOO_LARGE)
+
+    def cells(self, circuit: Circuit) -> int:
+        """What it costs. Operations come in blocks of three for each row; inputs cost less."""
+        rows = 2**self.columns.logrows
+        inputs = sum(self.columns.count(math.prod(shape)) for shape in circuit.inputs.values())
+        return 3 * rows * -(-circuit.cells // (3 * rows)) + inputs * rows // 5
+
+    def longest_proof(self, circuit: Circuit) -> int:
+        """Several times its length, which is about 650 bytes for each row's worth of cells."""
+        return 4096 * ((self.cells(circuit) >> self.columns.logrows) + 8)
 
     def committed(self, matrix: Matrix, role: str = "x") -> list[Hidden]:
         """All tensors' weights, or all their factors."""

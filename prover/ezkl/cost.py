@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...circuits.ezkl.columns import MAX_STEPS, Columns
-from ...circuits.ezkl.graphs import Circuit
+from ...circuits.ezkl.columns import MAX_STEPS
 from ...circuits.ezkl.plan import Plan, Statement
 from ...circuits.records import Enrollment
 
@@ -36,16 +35,9 @@ def cost_of(enrollment: Enrollment) -> Cost:
     slower = max(2 ** ((14 - plan.columns.logrows) / 3), 1)  # short columns cost more a cell
 
     def seconds(statements: list[Statement]) -> float:
-        return _SECONDS * slower * sum(_cells(s.circuit, plan.columns) for s in statements)
+        return _SECONDS * slower * sum(plan.cells(s.circuit) for s in statements)
 
-    sizes = [_cells(c, plan.columns) for c in {s.circuit for s in plan.enrolling + plan.stepping}]
+    sizes = [plan.cells(c) for c in {s.circuit for s in plan.enrolling + plan.stepping}]
     memory = _BASE_BYTES + _MEMORY_BYTES * max(sizes)
     keys = _KEY_BYTES * sum(sizes)
     return Cost(seconds(plan.enrolling), seconds(plan.stepping), memory, keys, MAX_STEPS)
-
-
-def _cells(circuit: Circuit, columns: Columns) -> float:
-    """Operations come in blocks of three for each row, and input columns cost less."""
-    rows = 2**columns.logrows
-    inputs = len(circuit.graph(columns).graph.input)
-    return rows * (3 * -(-circuit.cells // (3 * rows)) + inputs / 5)

@@ -164,10 +164,9 @@ def test_a_comparison_is_written_and_its_runs_are_cached(monkeypatch):
     assert ("&lt;up&gt;" in page, "<up>" in page, page.count("data:image/svg")) == (True, False, 2)
 
     asked = []
-    monkeypatch.setattr(
-        comparing, "_row", lambda job, name, *_: asked.append(name) or comparing.Row(name, "no")
-    )
+    stopped = comparing.Row("ascent", rows["ascent"]["problem"])
+    monkeypatch.setattr(comparing, "_row", lambda job, name, *_: asked.append(name) or stopped)
     run(*command)
     assert json.loads(Path("comparison.json").read_text())["rows"] == found["rows"]
     run(*command, "--set", "sisa.shards=2")
-    assert asked == ["sisa"]
+    assert asked == ["ascent", "sisa", "ascent"]

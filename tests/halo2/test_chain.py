@@ -141,6 +141,12 @@ def test_a_verifier_does_no_work_for_a_header_past_the_limits(shapes, tile):
     assert liar.failing(lambda: Plan(liar.header_of(weights, factors, tile))) == Check.LIMITS
 
 
+def test_long_columns_count_toward_the_limit():
+    header = liar.header_of([np.zeros((2048, 1, 1))], [np.zeros((2048, 1, 1))], 1)
+    header.parameters["logrows"] = 16
+    assert liar.failing(lambda: Plan(header)) == Check.LIMITS
+
+
 def test_parameters_that_are_not_valid():
     with pytest.raises(Rejected, match="parameters"):
         Plan(liar.header_of([np.zeros((1, 1, 1))], [np.zeros((1, 1, 1))], 0))

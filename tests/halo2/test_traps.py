@@ -88,6 +88,9 @@ def test_two_proofs_of_the_same_weights_share_no_private_point(operator, honest)
     count = sum(len(items) for items in plan.rounds)
     points = [{body[32 + 64 * k :][:64] for k in range(count)} for body in (honest[1], again)]
     assert not points[0] & points[1]
+    words = [{body[k : k + 32] for k in range(0, len(body), 4)} for body in (honest[1], again)]
+    public = {operator.body[k : k + 32] for k in range(0, len(operator.body), 4)}
+    assert len((words[0] & words[1]) - public) < 300 < len(words[0]) / 5  # masks, bounds, zeros
     guess = operator.engine.commit(plan.columns.cut(WEIGHTS))
     assert guess[0] not in operator.body
     assert all(len(set(salts)) == SALTS for salts in operator.salts.values())
@@ -134,6 +137,14 @@ class TestCommitmentsAreCompared:
 )
 def test_a_damaged_body(operator, change, check):
     assert operator.enrollment_fails(change(operator.body)) == check
+
+
+def test_a_proof_with_much_after_its_end(operator):
+    start = 32 + 64 * sum(len(items) for items in operator.plan.rounds)
+    end = start + 4 + int.from_bytes(operator.body[start : start + 4], "little")
+    longer = operator.body[start + 4 : end] + bytes(10**5)
+    body = operator.body[:start] + len(longer).to_bytes(4, "little") + longer + operator.body[end:]
+    assert operator.enrollment_fails(body) == Check.FORMAT
 
 
 class TestTheSrs:

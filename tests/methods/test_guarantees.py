@@ -60,7 +60,7 @@ class TestSisa:
         )
         assert kit.snapshot(folder) == kit.snapshot(tmp_path / "never")
         assert 3 + 2 <= len(before.items() & kit.snapshot(folder).items()) < len(before)
-        assert done.guarantee.kind == "exact"
+        assert (done.guarantee.kind, done.settings["shards"]) == ("exact", 3)
 
     def test_it_forgets_a_class(self, job, folder, update):  # noqa: F811
         try:
@@ -105,7 +105,7 @@ def test_retraining_takes_nothing_from_the_old_model(job):
         )
     )
     odd = digits.network(48)
-    odd.scale = nn.Parameter(torch.ones(1))
+    odd.register_buffer("scale", job.forget[0].mean(dim=0))
     with pytest.raises(InputError, match="scale afresh"):
         forget("retrain", odd, job.forget, job.retain)
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from datetime import UTC, datetime, timedelta
 
 import dask.config
@@ -15,6 +16,7 @@ from tests import kit
 from tests.cli.commands import refused, run
 from tests.methods.test_guarantees import same
 from zkunlearn.attacks import ATTACKS, audit
+from zkunlearn.circuits.errors import Error
 from zkunlearn.prover import cluster as module
 from zkunlearn.prover import unlearn
 from zkunlearn.prover.cluster import cluster
@@ -104,6 +106,20 @@ def test_a_worker_elsewhere_needs_tls_too(workers, space, monkeypatch):
     assert "192.0.2.1:9000 must be" in refused(
         "unlearn", space.root, "asked", "--scheduler", workers.scheduler.address
     )
+
+
+def test_jobs_go_only_to_this_machine_and_a_lost_scheduler_is_one_error(workers, monkeypatch):
+    asked, submit = [], Client.submit
+
+    def cancelled(client, *given, **options):
+        asked.append(options["workers"])
+        (future := submit(client, *given, **options)).cancel()
+        return future
+
+    monkeypatch.setattr(Client, "submit", cancelled)
+    with cluster(workers.scheduler.address), pytest.raises(Error, match="the cluster failed"):
+        list(module.elsewhere(time.sleep, [1]))
+    assert asked == [["127.0.0.1"]]
 
 
 def test_over_tls(space, rng, tmp_path, monkeypatch):

@@ -41,6 +41,11 @@ def test_the_sketch_is_the_fisher_matrix_where_its_rank_allows(
     assert not factor[4].any()
 
 
+def test_a_gradient_that_is_not_finite(tmp_path):
+    with pytest.raises(InputError, match="NaN"):
+        sketched([np.array([1, np.inf])], (1, 2, 1), tmp_path)
+
+
 def test_a_low_rank_keeps_the_strongest_direction(rng, tmp_path):
     factor = sketched(rng.normal(size=(300, 40)) * np.r_[30, [1] * 39], (1, 40, 1), tmp_path)
     assert abs(factor[0, 0, 0]) > 0.99 * np.linalg.norm(factor)

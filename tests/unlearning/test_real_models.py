@@ -13,9 +13,11 @@ from zkunlearn.prover import unlearn
 from zkunlearn.unlearning import (
     Released,
     enroll,
+    forget,
     load_model,
     load_release,
     load_weights,
+    make_state,
     read_data,
     request,
 )
@@ -64,6 +66,18 @@ def test_all_at_once_from_an_npz(tmp_path, rng):
     )
     found = audit_release(space, model, data, data, data, skip=["gradients"])
     assert (found["loss"].after is not None, found["mapping"].status) == (True, "not run")
+
+
+def test_sisa_on_several_inputs(tmp_path):
+    x, y = {"signal": torch.randn(40, 4, 7), "extra": torch.randn(40, 4)}, torch.arange(40) % 3
+    make_state(
+        "sisa", Everything(), (x, y), tmp_path / "state", settings={"epochs": 1, "shards": 2}
+    )
+    parts = [({k: v[rows] for k, v in x.items()}, y[rows]) for rows in (slice(1), slice(1, None))]
+    done = forget("sisa", Everything(), *parts, state=tmp_path / "state", max_drop=1)
+    done.save(tmp_path / "out")
+    assert Released(tmp_path / "out").classes == 3
+    assert "forget_accuracy" not in (tmp_path / "out/result.json").read_text()
 
 
 def test_attention_moments_are_those_of_its_projections_inputs():
@@ -165,6 +179,12 @@ class TestOnnxAlone:
         )
         assert [step(space, own, data).masked_weights for own in (loaded, model)] == [4, 8]
         assert onnx.load(space / "release/model.onnx").graph.input[0].name == "pixels"
+        assert (
+            len(
+                make_state("sisa", loaded, data, tmp_path / "state", settings={"epochs": 1}).members
+            )
+            == 4
+        )
 
     def test_what_cannot_be_read_is_named(self, tmp_path):
         model = nn.Sequential(nn.Linear(4, 10), nn.ReLU(), nn.Linear(10, 3))

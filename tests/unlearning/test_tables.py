@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
+from PIL import Image
 from torch import nn
 
 from zkunlearn.circuits.errors import InputError
@@ -50,7 +51,7 @@ def test_parquet_with_a_named_label(tmp_path):
     }
     pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "t.parquet")
     data = read_data(tmp_path / "t.parquet", label="sick", ignore=["user"])
-    assert (data.records.tolist(), data.indexes({}).tolist()) == (X, [1, 0, 1])
+    assert (data.records.tolist(), data.labels.tolist()) == (X, ["1", "0", "1"])
     with pytest.raises(InputError, match="not a readable Parquet"):
         table(tmp_path, CLEAN, "t.parquet")
 
@@ -86,6 +87,31 @@ def test_labels_and_columns_mean_the_same_in_every_file(tmp_path):
         Model(nn.Linear(2, 3), InputSpec()).datasets(
             table(tmp_path, CLEAN.replace("0,dog", "0,Dog"))
         )
+
+
+def test_labels_that_look_like_something_else(tmp_path):
+    answers = table(tmp_path, "age,pay,approved\n30,1.5,N\n32,3.5,Y\n", ignore=["approved"])
+    assert (answers.features, len(answers.records)) == (("age", "pay"), 2)
+    files = [table(tmp_path, f"a,b,y\n{rows}") for rows in ("1,1,1.0\n", "1,1,1\n2,2,2\n3,3,3+\n")]
+    sets = Model(nn.Linear(2, 3), InputSpec()).datasets(*files)
+    assert [own.labels.tolist() for own in sets] == [[0], [0, 1, 2]]
+    spelt = table(tmp_path, CLEAN.replace("0,dog", "0,Dog"))
+    assert (
+        len(split(spelt, classes=["dog"], spec=InputSpec(classes=("cat", "dog")))[0].records) == 2
+    )
+    with pytest.raises(InputError, match="the model has the column b"):
+        Model(nn.Linear(2, 2), InputSpec(features=("b", "a"))).datasets(table(tmp_path, CLEAN))
+
+
+def test_image_folders_that_would_be_misread(tmp_path):
+    for name in ("train/cat", "val/cat"):
+        (tmp_path / name).mkdir(parents=True)
+        Image.new("RGB", (2, 2)).save(tmp_path / name / "a.PNG")
+    with pytest.raises(InputError, match="are no classes"):
+        read_data(tmp_path).indexes({})
+    (tmp_path / "train/cat/b.HEIC").touch()
+    with pytest.raises(InputError, match="convert it"):
+        read_data(tmp_path / "train")
 
 
 def test_choosing_by_subject_row_or_class(tmp_path):

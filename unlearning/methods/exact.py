@@ -57,8 +57,9 @@ class Ensemble(nn.Module):
         super().__init__()
         self.members = nn.ModuleList(map(Logits, members))
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
+    def forward(self, *one: torch.Tensor, **named: torch.Tensor) -> torch.Tensor:
         """Batch x classes."""
+        x = named or one[0]
         logs = torch.stack([class_scores(member(x)).log_softmax(dim=1) for member in self.members])
         return logs.logsumexp(dim=0).log_softmax(dim=1)
 
@@ -112,6 +113,7 @@ class Sisa(Training):
         with state.opened(run.state, _State) as (folder, kept):
             state.check_apart(run.forget, run.retain)
             state.load_into(run.model.model, state.load(folder / _START))
+            run.fixed = {k: v for k, v in msgspec.structs.asdict(kept).items() if hasattr(self, k)}
             everything = Samples.joined([run.retain, run.forget])
             old, new = (_stages(data, kept) for data in (everything, run.retain))
             found = {path.name for path in folder.glob("shard-*")}
@@ -183,14 +185,14 @@ _Job = tuple[nn.Module, dict[str, torch.Tensor], Samples, list[_Stage], _State]
 def _train_shard(job: _Job) -> dict[str, dict[str, torch.Tensor]]:
     """The stages together cost as much as `epochs` passes over the shard. Each starts Adam anew."""
     like, start, data, stages, kept = job
-    model, checkpoints = Classifier(like, data.x), {}
+    model, checkpoints = Classifier(like, data.x, "cpu"), {}  # a GPU's sums vary from run to run
     state.load_into(model.model, start)
     epochs = max(round(2 * kept.epochs / (kept.slices + 1)), 1)
     training = Training(kept.lr, epochs, kept.batch_size, kept.clip)
     for stage in stages:
         with _repeatable(stage.seed, kept.threads):
             _fit(training, Run(model, data[:0], data[: len(stage.rows)]))
-        checkpoints[stage.file] = copy.deepcopy(model.model).cpu().state_dict()
+        checkpoints[stage.file] = copy.deepcopy(model.model.state_dict())
     return checkpoints
 
 

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from torch import nn
 
 from ...circuits.errors import InputError
 from ...circuits.files import StrPath, new_folder
+from ...circuits.progress import log
 from ...circuits.release import FIXED, GRAPH
 from ..classifier import Classifier
 from ..data import Array, Data, Samples, Source
@@ -46,7 +47,7 @@ class Forgotten:
     forget_accuracy: tuple[float, float] | None
     retain_accuracy: tuple[float, float]
     seconds: float
-    example: torch.Tensor
+    example: Any = field(repr=False)  # retain records, to check an export on
 
     def summary(self) -> list[str]:
         """In plain words, as lines."""
@@ -64,7 +65,9 @@ class Forgotten:
 
     def save(self, out: StrPath, spec: InputSpec | None = None) -> None:
         """Write the model and `result.json` into a new folder."""
-        names = ("method", "settings", "forget_accuracy", "retain_accuracy", "seconds")
+        names = ["method", "settings", "retain_accuracy", "seconds"]
+        if self.guarantee.kind == "none":  # no guarantee covers a figure from the forget data
+            names.append("forget_accuracy")
         record = {"version": 1, "guarantee": asdict(self.guarantee)}
         with new_folder(Path(out)) as draft:
             save_model(self.model, self.example, draft, spec)
@@ -124,14 +127,18 @@ def forget(
             None if base is None else Classifier(base, kept.x),
             None if state is None else Path(state),
         )
-        if run.model.causal and not method.for_text:
-            raise InputError(f"{method.name} is for classifiers; for a language model, try ngp")
+        _check_kind(method, run.model)
+        log.info("Forgetting %s records, and keeping %s", f"{len(gone):,}", f"{len(kept):,}")
         started = time.perf_counter()
         with warp.around(run) if warp else nullcontext():
             guarantee = method.apply(run)
         seconds = time.perf_counter() - started
     after = run.guard()
-    used = asdict(method) | {f"warp.{k}": v for k, v in (asdict(warp) if warp else {}).items()}
+    used = (
+        asdict(method)
+        | run.fixed
+        | {f"warp.{k}": v for k, v in (asdict(warp) if warp else {}).items()}
+    )
     return Forgotten(
         run.model.model.cpu().requires_grad_(True),
         method.name + WARP * (warp is not None),
@@ -140,7 +147,7 @@ def forget(
         (_accuracy(run.original, gone), _accuracy(run.model, gone)) if len(gone) else None,
         (run.accuracy_before, after),
         seconds,
-        torch.zeros_like(kept.x[:1]),
+        kept.x[:3].clone(),
     )
 
 
@@ -161,8 +168,9 @@ def make_state(
     if not isinstance(method, Sisa | Langevin) or warp:
         raise InputError("only sisa and langevin have a state to train")
     samples = Source(data, "training").whole()
+    _check_kind(method, start := Classifier(model, samples.x))
     with seeded(seed or 0):
-        return method.make_state(Classifier(model, samples.x), samples, Path(state), seed).cpu()
+        return method.make_state(start, samples, Path(state), seed).cpu()
 
 
 def _check_arguments(
@@ -176,6 +184,11 @@ def _check_arguments(
         raise InputError(f"{method.name} forgets records: give --forget, and no --attribute")
     if warp and (method.of_attribute or not method.wraps):
         raise InputError(f"WARP uses the forget data, which {method.name} must not; leave it off")
+
+
+def _check_kind(method: Method, model: Classifier) -> None:
+    if model.causal and not method.for_text:
+        raise InputError(f"{method.name} is for classifiers; for a language model, try ngp")
 
 
 def _groups(attribute: Array, count: int) -> torch.Tensor:

@@ -89,6 +89,7 @@ class Langevin(Method):
                 distance += len(run.forget) * math.sqrt(2) / (kept.records * kept.decay)
             elif not digest.equal(_digest(run.retain)):
                 raise state.not_the_training_data()
+            run.fixed = {"decay": kept.decay, "sigma": kept.sigma, "train_steps": None}
             steps, rho = self._steps_for(distance, kept)
             weights = _walk(
                 weights,
@@ -99,7 +100,10 @@ class Langevin(Method):
                 seeded=run.seeded,
             )
             _store(folder, run.model, weights, distance * kept.contraction**steps, run.retain)
-        reference = "the same training without the forget data, if the frozen layers never saw it"
+        reference = (
+            "a run of as many steps in which these records' terms were always left out of the "
+            "loss, if the frozen layers never saw them"
+        )
         return certified(rho, self.delta, seeded=run.seeded, reference=reference)
 
     def _steps_for(self, distance: float, kept: _State) -> tuple[int, float]:

@@ -1,10 +1,10 @@
 """What a way of forgetting is, and the one training loop that they share."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import nn
@@ -49,6 +49,7 @@ class Run:
     train: Train | None = None
     base: Classifier | None = None  # a public model that never saw the data
     state: Path | None = None
+    fixed: dict[str, Any] = field(default_factory=dict)  # settings that the state decided
     after_step: Callable[[], None] | None = None
 
     def __post_init__(self) -> None:
@@ -72,10 +73,13 @@ class Run:
         """That accuracy now. Stops the run if it has fallen too far."""
         now = self.model.margins(self._judges, "Measuring retain accuracy").accuracy
         if self.accuracy_before - now > self.max_drop:
+            advice = "try other settings, such as a lower lr, or another method"
+            if self.fixed:
+                advice = "the state has forgotten already, so repeat this to get the model as it is"
             raise CannotForget(
                 f"this would wreck the model: retain accuracy has fallen from "
                 f"{self.accuracy_before:.1%} to {now:.1%}, which is more than --max-drop allows; "
-                "no model was written: try other settings, such as a lower lr, or another method"
+                f"no model was written: {advice}"
             )
         return now
 

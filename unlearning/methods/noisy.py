@@ -66,7 +66,7 @@ def _check_no_statistics(run: Run) -> None:
     saved = run.model.model.state_dict().keys()
     for name, values in run.model.model.named_buffers():
         if name in saved and values.is_floating_point():
-            owner = run.model.model.get_submodule(name.rpartition(".")[0])
+            owner = dict(run.model.model.named_modules()).get(name.rpartition(".")[0])
             advice = "use GroupNorm or LayerNorm" if isinstance(owner, _NormBase) else "remove it"
             raise InputError(
                 f"no bound would hold: {name} is no parameter, so it would keep what it has from "

@@ -16,6 +16,7 @@ from safetensors import SafetensorError
 from ...circuits.errors import InputError
 from ...circuits.files import read_capped, replace_file
 from ..data import Samples
+from ..models import load_exactly
 from ..several import named
 
 SETTINGS = "state.json"
@@ -59,12 +60,8 @@ def load(path: Path) -> dict[str, torch.Tensor]:
 
 def load_into(model: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> None:
     """A checkpoint, into the architecture that it came from."""
-    try:
-        model.load_state_dict(tensors)
-    except RuntimeError:
-        raise InputError(
-            "the state is another architecture's; give the model that was trained"
-        ) from None
+    if not load_exactly(model, tensors):
+        raise InputError("the state is another architecture's; give the model that was trained")
 
 
 def record_hashes(data: Samples, seed: int = 0) -> list[bytes]:
