@@ -38,7 +38,7 @@ class Curvature:
     def inverse(self) -> np.ndarray:
         """H, from a Cholesky factor: a third of the work of a general inverse."""
         if self._inverse is None:
-            self._inverse = linalg.inv(self.matrix, check_finite=False, assume_a="pos")
+            self._inverse = np.asarray(linalg.inv(self.matrix, check_finite=False, assume_a="pos"))
         return self._inverse
 
     @property
