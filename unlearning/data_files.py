@@ -71,6 +71,8 @@ def read_arrays(
         raise InputError(f"{path} holds both {twice} and {keys[twice.lower()]}; keep one")
     name = "y" if label is None and "y" in keys else label_among(keys, label, path)
     y = None if name is None else arrays.pop(keys[name])
+    if y is not None and y.ndim == 0:  # one record
+        y, arrays = y[None], {key: own[None] for key, own in arrays.items()}
     skipped = {*map(plain, ignore)}
     inputs = {k: v for k, v in arrays.items() if v.ndim > 1 and k.lower() not in skipped}
     inputs = {"x": arrays[keys["x"]]} if "x" in keys else inputs

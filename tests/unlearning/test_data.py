@@ -63,6 +63,13 @@ def test_npz_files_as_people_save_them(tmp_path, arrays):
     assert torch.equal(batch.y, Y[::60])
 
 
+def test_an_npz_with_one_number_as_its_label_is_one_record(tmp_path):
+    np.savez(tmp_path / "one.npz", x=X[0], y=Y[0])
+    batch = records(tmp_path / "one.npz")
+    assert torch.equal(batch.x, X[:1])
+    assert torch.equal(batch.y, Y[:1])
+
+
 def save_image(path, image=None, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     (image or Image.new("RGB", (4, 2), (128,) * 3)).save(path, **options)
