@@ -4,6 +4,9 @@ from typer.testing import CliRunner
 
 from zkunlearn.cli import app
 
+MODEL = ("model.py:network", "--weights", "weights.safetensors")
+ENROLL = ("enroll", *MODEL, "--calibration", "calibration.npz")
+
 
 def run(*arguments, status=0):
     result = CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)

@@ -7,24 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.commands import refused, run
-from tests.cli.test_commands import ASK, ENROLL, MODEL
+from tests.cli.commands import MODEL, refused, run
+from tests.cli.test_commands import ASK
 from tests.cli.test_ledger import RECIPE, ledger, owed_in
-from zkunlearn.unlearning import digits
 
 DATA = ("--forget", "forget.npz", "--retain", "retain.npz", "--holdout", "holdout.npz")
 AUDIT = ("audit", "space", "--model", *MODEL, *DATA, "--out", "report.html")
 NAMES = "0,1,2,<script>alert($x$)</script>,4,5,6,7,8,9"
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("audit")
-    digits.prepare(folder)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        run(*ENROLL, "--workspace", "space")
-    return folder
 
 
 @pytest.fixture(autouse=True)

@@ -11,23 +11,11 @@ import safetensors.torch
 import torch
 
 from tests import kit
-from tests.cli.commands import refused, run
+from tests.cli.commands import ENROLL, MODEL, refused, run
 from zkunlearn.unlearning import digits
 
-MODEL = ("model.py:network", "--weights", "weights.safetensors")
-ENROLL = ("enroll", *MODEL, "--calibration", "calibration.npz")
 REQUEST = ("request", "space/evidence", "--model", *MODEL, "--retain", "retain.npz")
 ASK = (*REQUEST, "--forget", "forget.npz", "--out", "asked")
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("job")
-    digits.prepare(folder)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        (folder / "enrolled.txt").write_text(run(*ENROLL, "--workspace", "space").stdout)
-    return folder
 
 
 @pytest.fixture(autouse=True)

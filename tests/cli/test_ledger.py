@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.cli.commands import refused, run
-from tests.cli.test_commands import ENROLL, accuracy
+from tests.cli.test_commands import accuracy
 from tests.ledger.servers import served
-from zkunlearn.unlearning import digits
 
 KEY = ("--key", "L/log.pub")
 RECIPE = (
@@ -25,16 +24,6 @@ RECIPE = (
 
 def ledger(*arguments, **options):
     return run("ledger", *arguments, **options).stdout
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("market")
-    digits.prepare(folder)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        run(*ENROLL, "--workspace", "space")
-    return folder
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ import pytest
 
 from tests import kit
 from tests.verifier.liar import Operator
+from tests.verifier.test_chain import change_tensor
 from tests.verifier.test_lies import FACTORS, MASKS, WEIGHTS, first_plus_one
 from zkunlearn.circuits.errors import Check, Rejected
 from zkunlearn.prover import unlearn
@@ -52,3 +53,12 @@ def test_a_lie_in_any_record_is_found_each_time_and_in_any_process(lying, tmp_pa
         verdict = json.loads(subprocess.run(command, capture_output=True).stdout)
         assert verdict.get("check") == (lying and Check.RELATION.name.lower())
     assert verdict.get("checked_before") == (None if lying else 3)
+
+
+def test_no_mask_is_made_for_more_weights_than_the_enrollment_can_hold(space, rng, monkeypatch):
+    """Steps are read ahead while another process is still checking the enrollment."""
+    unlearn(space.root, kit.request(space, kit.random_masks(space, rng)))
+    change_tensor(space, shape=(2**18, 2**14), groups=1, input_axis=1)
+    monkeypatch.setattr(proofs, "_here", lambda tasks: map(proofs._Task.run, list(tasks)))
+    with pytest.raises(Rejected, match="cut short"):
+        verify(space.evidence)
