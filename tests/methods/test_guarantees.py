@@ -2,6 +2,8 @@
 
 import math
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -225,3 +227,11 @@ class TestLangevin:
             ).guarantee.kind
             == "none"
         )
+
+
+def test_the_accountant_leaves_the_programs_logging_alone():
+    code = (
+        f"import logging; from {privacy.__name__} import epsilon_of; epsilon_of(1, 1e-5); "
+        "print(logging.root.handlers, logging.root.level)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[] 30\n"

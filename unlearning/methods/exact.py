@@ -106,16 +106,16 @@ class Sisa(Training):
         with new_folder(folder) as draft:
             write_new(draft / state.SETTINGS, msgspec.json.encode(kept))
             state.save(draft / _START, start.model.state_dict())
-            return _catch_up(start, data, draft, kept)
+            shards = _stages(state.record_hashes(data, kept.seed), kept)
+            return _catch_up(start, data, shards, draft, kept)
 
     def apply(self, run: Run) -> Guarantee:
         """Delete each checkpoint that saw the forget data, and train on from the one before it."""
         with state.opened(run.state, _State) as (folder, kept):
-            state.check_apart(run.forget, run.retain)
+            leaving, staying = state.check_apart(run.forget, run.retain, kept.seed)
             state.load_into(run.model.model, state.load(folder / _START))
             run.fixed = {k: v for k, v in msgspec.structs.asdict(kept).items() if hasattr(self, k)}
-            everything = Samples.joined([run.retain, run.forget])
-            old, new = (_stages(data, kept) for data in (everything, run.retain))
+            old, new = _stages(staying + leaving, kept), _stages(staying, kept)
             found = {path.name for path in folder.glob("shard-*")}
             if not found <= _files(old) | _files(new):
                 raise state.not_the_training_data()
@@ -123,7 +123,7 @@ class Sisa(Training):
             for name in found - _files(new):
                 (folder / name).unlink()
             sync(folder)
-            model = _catch_up(run.model, run.retain, folder, kept)
+            model = _catch_up(run.model, run.retain, new, folder, kept)
         run.model = Classifier(model, run.model.example, run.model.device)
         run.original = Classifier(before or model, run.model.example, run.model.device)
         return Guarantee(
@@ -133,9 +133,8 @@ class Sisa(Training):
         )
 
 
-def _stages(data: Samples, kept: _State) -> list[list[_Stage]]:
+def _stages(hashes: list[bytes], kept: _State) -> list[list[_Stage]]:
     """Each shard's stages, as far as it has any records."""
-    hashes = state.record_hashes(data, kept.seed)
     pieces: list[list[int]] = [[] for _ in range(kept.shards * kept.slices)]
     for row in sorted(range(len(hashes)), key=hashes.__getitem__):
         pieces[int.from_bytes(hashes[row][-8:]) % len(pieces)].append(row)
@@ -151,9 +150,11 @@ def _stages(data: Samples, kept: _State) -> list[list[_Stage]]:
     return shards
 
 
-def _catch_up(like: Classifier, data: Samples, folder: Path, kept: _State) -> Ensemble:
+def _catch_up(
+    like: Classifier, data: Samples, shards: list[list[_Stage]], folder: Path, kept: _State
+) -> Ensemble:
     """Train and store the stages that the folder lacks."""
-    shards, on_cpu = _stages(data, kept), like.on_cpu().model
+    on_cpu = like.on_cpu().model
 
     def jobs() -> Iterator[_Job]:
         for stages in shards:

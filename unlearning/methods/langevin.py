@@ -72,22 +72,22 @@ class Langevin(Method):
             weights = _walk(
                 weights, features, data.y, self.train_steps, kept, seeded=seed is not None
             )
-            _store(draft, start, weights, 0.0, data)
+            _store(draft, start, weights, 0.0, state.record_hashes(data))
         return start.model
 
     def apply(self, run: Run) -> Guarantee:
         """Walk on without the records, until the run that never had them is near enough."""
         with state.opened(run.state, _State) as (folder, kept):
-            state.check_apart(run.forget, run.retain)
+            leaving, staying = state.check_apart(run.forget, run.retain)
             stored = state.load(folder / _FILE)
             weights, distance, digest = (
                 stored.pop(f"langevin.{k}") for k in ("head", "distance", "data")
             )
             state.load_into(run.model.model, stored)
             run.original, distance = run.model.copy(), float(distance)
-            if digest.equal(_digest(Samples.joined([run.retain, run.forget]))):
+            if digest.equal(_digest(staying + leaving)):
                 distance += len(run.forget) * math.sqrt(2) / (kept.records * kept.decay)
-            elif not digest.equal(_digest(run.retain)):
+            elif not digest.equal(_digest(staying)):
                 raise state.not_the_training_data()
             run.fixed = {"decay": kept.decay, "sigma": kept.sigma, "train_steps": None}
             steps, rho = self._steps_for(distance, kept)
@@ -99,7 +99,7 @@ class Langevin(Method):
                 kept,
                 seeded=run.seeded,
             )
-            _store(folder, run.model, weights, distance * kept.contraction**steps, run.retain)
+            _store(folder, run.model, weights, distance * kept.contraction**steps, staying)
         reference = (
             "a run of as many steps in which these records' terms were always left out of the "
             "loss, if the frozen layers never saw them"
@@ -160,13 +160,13 @@ def _walk(
     return weights
 
 
-def _digest(data: Samples) -> torch.Tensor:
-    digest = hashlib.sha256(b"".join(sorted(state.record_hashes(data)))).digest()
+def _digest(hashes: list[bytes]) -> torch.Tensor:
+    digest = hashlib.sha256(b"".join(sorted(hashes))).digest()
     return torch.tensor(list(digest), dtype=torch.uint8)
 
 
 def _store(
-    folder: Path, model: Classifier, weights: torch.Tensor, distance: float, data: Samples
+    folder: Path, model: Classifier, weights: torch.Tensor, distance: float, hashes: list[bytes]
 ) -> None:
     """One file, so that the weights and their accounts change together."""
     head = _head(model)
@@ -176,7 +176,7 @@ def _store(
     own = {
         "head": weights,
         "distance": torch.tensor(distance, dtype=torch.float64),
-        "data": _digest(data),
+        "data": _digest(hashes),
     }
     state.save(
         folder / _FILE, model.model.state_dict() | {f"langevin.{k}": v for k, v in own.items()}

@@ -1,5 +1,6 @@
 """Gaussian noise, and the (epsilon, delta) that it buys."""
 
+import logging
 import math
 import os
 import warnings
@@ -26,7 +27,12 @@ def noise(shape: Sequence[int], *, seeded: bool) -> torch.Tensor:
 
 def epsilon_of(rho: float, delta: float) -> float:
     """For a Renyi divergence of at most `a rho` at each order a, by Opacus's accountant."""
-    from opacus.accountants.analysis.rdp import get_privacy_spent  # slow to import
+    # Opacus is slow to import, and sets up the root logger unless that has a handler.
+    logging.root.addHandler(placeholder := logging.NullHandler())
+    try:
+        from opacus.accountants.analysis.rdp import get_privacy_spent
+    finally:
+        logging.root.removeHandler(placeholder)
 
     with warnings.catch_warnings(action="ignore"):  # a best order at the grid's end is still valid
         found = get_privacy_spent(orders=list(_ORDERS), rdp=list(_ORDERS * rho), delta=delta)

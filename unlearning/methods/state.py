@@ -73,10 +73,12 @@ def record_hashes(data: Samples, seed: int = 0) -> list[bytes]:
     ]
 
 
-def check_apart(forget: Samples, retain: Samples) -> None:
-    """An exact or certified result would be neither, if a record stayed."""
-    if shared := len(set(record_hashes(forget)).intersection(record_hashes(retain))):
+def check_apart(forget: Samples, retain: Samples, seed: int = 0) -> tuple[list[bytes], list[bytes]]:
+    """Both sets' hashes. An exact or certified result would be neither, if a record stayed."""
+    leaving, staying = record_hashes(forget, seed), record_hashes(retain, seed)
+    if shared := len(set(leaving).intersection(staying)):
         raise InputError(f"{shared:,} forget record(s) are in the retain data too; take them out")
+    return leaving, staying
 
 
 def not_the_training_data() -> InputError:
