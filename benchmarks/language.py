@@ -2,13 +2,14 @@
 
 python -m benchmarks.language [--keep DIR]    (about 12 minutes on 2 cores)
 
-The text is paragraphs of Python's own reference, from `pydoc_data`.
+The text is pieces of Python's own reference, from `pydoc_data`.
 """
 
 import argparse
 import json
 import math
 import random
+import shutil
 import tempfile
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -31,8 +32,8 @@ def prepare(work: Path) -> None:
     model = load_model("distilbert/distilgpt2")
     paragraphs = {" ".join(p.split()) for text in topics.values() for p in text.split("\n\n")}
     prose = {p[:40]: p for p in sorted(paragraphs) if sum(map(str.isalpha, p)) > 0.74 * len(p)}
-    encoded = (model.spec.tokenizer.encode(p).ids for p in prose.values())
-    passages, sets = [ids[:TOKENS] for ids in encoded if len(ids) >= TOKENS], {}
+    stream = [k for p in prose.values() for k in model.spec.tokenizer.encode(f" {p}").ids]
+    passages, sets = [stream[end - TOKENS : end] for end in range(TOKENS, len(stream), TOKENS)], {}
     random.Random(0).shuffle(passages)
     for name, count in COUNTS.items():
         sets[name], passages = torch.tensor(passages[:count]), passages[count:]
@@ -51,26 +52,16 @@ def prepare(work: Path) -> None:
 
 
 def main(work: Path) -> None:
-    """Print the tables."""
+    """Print the tables: for the default search, and for ZK-APEX's share of the weights."""
     if not (work / "model").exists():
         prepare(work)
-    space, key = work / "space", ("--key", work / "key")
-    job = [
-        "--model",
-        work / "model",
-        *(a for n in ("forget", "retain", "holdout") for a in (f"--{n}", work / f"{n}.jsonl")),
-    ]
+    model, space, key = work / "model", work / "space", ("--key", work / "key")
+    job = ["--model", model, *(f"--{n}={work / n}.jsonl" for n in ("forget", "retain", "holdout"))]
     zkunlearn("keygen", work / "key")
-    runs = {
-        "enroll": zkunlearn(
-            "enroll",
-            work / "model",
-            "--calibration",
-            work / "calibration.jsonl",
-            "--workspace",
-            space,
-            *key,
-        ),
+    calibration = "--calibration", work / "calibration.jsonl"
+    runs = {"enroll": zkunlearn("enroll", model, *calibration, "--workspace", space, *key)}
+    larger = shutil.copytree(space, work / "larger")
+    runs |= {
         "request": zkunlearn("request", space / "evidence", *job, "--out", work / "asked", *key),
         "unlearn": zkunlearn("unlearn", space, work / "asked"),
         "verify": zkunlearn(
@@ -83,7 +74,14 @@ def main(work: Path) -> None:
         *(f"`{name}` {run.seconds:.0f} s, {run.gigabytes:.1f} GB" for name, run in runs.items()),
         sep="; ",
     )
+    table("The search's mask", work, space)
+    zkunlearn("request", larger / "evidence", *job, "--fraction=0.04", "--out", work / "4", *key)
+    zkunlearn("unlearn", larger, work / "4")
+    table("A 4% mask", work, larger)
 
+
+def table(title: str, work: Path, space: Path) -> None:
+    """The model before, with the release's zeros alone, and as it is released."""
     loaded = load_model(str(work / "model"))
     gone, test = (
         Source(d, "").whole()
@@ -97,7 +95,7 @@ def main(work: Path) -> None:
         *(models[n].model.parameters() for n in ("Mask alone", "Released")), strict=True
     ):
         masked *= released != 0
-    header("", "Extracted", "Perplexity, forgotten", "Perplexity, other text")
+    header(title, "Extracted", "Perplexity, forgotten", "Perplexity, other text")
     others = []
     for name, model in models.items():
         forgotten, other = (

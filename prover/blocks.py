@@ -28,12 +28,14 @@ class Blocks:
     def pull(self, gradient: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """(g H)_j / H_jj, where H is the inverse of the free weights' curvature."""
         pulls = np.empty(gradient.shape)
-        for groups, factor in self._chunks(np.arange(len(gradient))):
-            free = factor * ~mask[groups].mT
-            solved, own = free @ np.linalg.inv(_system(free)), gradient[groups]
-            diagonal = 1 - np.einsum("gjk,gjk->gj", solved, free)[:, None]
+        for groups, free, solved, diagonal in self._inverses(mask):
+            own = gradient[groups]
             pulls[groups] = (own - own @ solved @ free.mT) / diagonal
         return pulls
+
+    def diagonal(self, mask: np.ndarray) -> np.ndarray:
+        """The H_jj of `pull`."""
+        return np.concatenate([diagonal for *_, diagonal in self._inverses(mask)]) / LAMBDA
 
     def solve(self, steps: np.ndarray, mask: np.ndarray) -> Solution:
         """In whole steps. Blocks that are too stiff for plain rounding get error feedback."""
@@ -52,6 +54,13 @@ class Blocks:
                 solved = Curvature(self._factor[group]).solve(steps[group], mask[group])
                 after[group], delta[group], d[group] = solved.after, solved.delta, solved.d
         return Solution(after, delta, d)
+
+    def _inverses(self, mask: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+        """lambda H = I - solved free^T, and its diagonal."""
+        for groups, factor in self._chunks(np.arange(len(mask))):
+            free = factor * ~mask[groups].mT
+            solved = free @ np.linalg.inv(_system(free))
+            yield groups, free, solved, 1 - np.einsum("gjk,gjk->gj", solved, free)[:, None]
 
     def _chunks(self, groups: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         size = max(_CHUNK_ENTRIES // self._factor[0].size, 1)

@@ -139,6 +139,10 @@ class Groups:
             [c.compensate(g @ c.inverse, m) / np.diagonal(c.inverse) for c, g, m in each]
         )
 
+    def diagonal(self, mask: np.ndarray) -> np.ndarray:
+        """The H_jj of `pull`, as G x 1 x n: here one serves all rows, whatever their masks."""
+        return np.stack([np.diagonal(group.inverse)[None] for group in self._groups])
+
 
 class Rounding:
     """Rounds column by column, and moves each error onto the later columns, as GPTQ does.

@@ -66,6 +66,15 @@ class Job:
         both = Samples.joined([self._retain_fit, self._forgotten[:count]])
         return both[torch.randperm(len(both), generator=torch.Generator().manual_seed(0))]
 
+    def guide_sample(self) -> Samples | None:
+        """Other records, whose curvature ranks the weights when single records are forgotten.
+
+        A mask for records would else work through one sample's chance errors, which the operator's
+        calibration data does not share, and forget far less than it seemed to.
+        """
+        apart = not self.whole_class and self._retain_check is not self._retain_fit
+        return self._retain_check if apart else None
+
     def forget_batches(self) -> Iterable[Samples]:
         """To score on. A sample stands for a class, but each record only for itself."""
         if self.whole_class:

@@ -1,6 +1,7 @@
 """The requester's step: choose a mask on one's own copy of the model, and sign it."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from torch import nn
@@ -81,10 +82,11 @@ def request(
     editables = matching_layers(job.classifier, header.tensors)
     goal = job.goal() if fraction is None else None
 
-    sample = job.curvature_sample()
-    curvatures = as_enrolled(job.classifier, editables, header.tensors, sample, damping)
+    measure = partial(as_enrolled, job.classifier, editables, header.tensors, damping=damping)
+    curvatures, apart = measure(job.curvature_sample()), job.guide_sample()
+    guides = None if apart is None or score != COMPENSATED else measure(apart)
     earlier = [history.mask.view(index) for index in range(len(editables))]
-    simulation = Simulation(job.classifier, editables, curvatures, earlier, score)
+    simulation = Simulation(job.classifier, editables, curvatures, earlier, score, guides)
     if not simulation.free:
         raise InputError("the mask would be empty: every editable weight is zeroed already")
     if goal is None:

@@ -17,6 +17,8 @@ COMPENSATED, ZK_APEX = SCORES = "compensated", "zk-apex"
 
 _FORGOTTEN_LOG_ODDS = -1.0  # pushing a record further down costs accuracy, and makes it stand out
 _LEAST_SHARE = 0.1  # once few records are left to forget, keeping the others counts for more
+_FIRST_TEXT_SHARE = 0.004
+_LEAST_SENSITIVITY = 0.3  # of the median row's, since a small one is mostly chance
 
 
 class Simulation:
@@ -24,6 +26,7 @@ class Simulation:
 
     `rank` scores the free weights at the copy's present state, `apply` tries the best of them,
     and `keep` makes them part of the mask. The copy starts with the chain's earlier masks applied.
+    `guides` are curvatures that rank in the place of those that edit.
     """
 
     def __init__(
@@ -33,7 +36,9 @@ class Simulation:
         curvatures: Sequence[Compensator],
         earlier: Sequence[np.ndarray] | None = None,
         score: str = COMPENSATED,
+        guides: Sequence[Compensator] | None = None,
     ) -> None:
+        self._guides = guides or curvatures
         self._classifier, self._editables, self._curvatures = classifier, editables, curvatures
         self._start = [editable.view(editable.weight).copy() for editable in editables]
         self._earlier = earlier = earlier or [np.zeros(w.shape, bool) for w in self._start]
@@ -68,10 +73,12 @@ class Simulation:
         gradients = self._gradient(forget, _FORGOTTEN_LOG_ODDS), self._gradient(retain, -math.inf)
 
         def score(k: int) -> np.ndarray:
-            editable = self._editables[k]
-            gradient = editable.view(gradients[0][k] - gradients[1][k])
-            pull = self._curvatures[k].pull(gradient, self._zeroed[k])
-            return pull * editable.view(editable.weight)
+            editable, guide, zeroed = self._editables[k], self._guides[k], self._zeroed[k]
+            weights, (gone, kept) = editable.view(editable.weight), (g[k] for g in gradients)
+            falls = guide.pull(editable.view(gone - kept), zeroed) * weights
+            if self._classifier.causal:
+                falls /= _harm(guide, weights, editable.view(kept), zeroed)
+            return falls
 
         return in_order(score, range(len(self._editables)))
 
@@ -93,6 +100,8 @@ class Simulation:
 
     def count_for(self, fall: float) -> int:
         """How many weights the scores need for this fall of the log-odds."""
+        if self._classifier.causal:  # its scores are ratios, and do not add up
+            return round(_FIRST_TEXT_SHARE * self.helpful)
         best_first = np.sort(self._scores[self._scores > 0])[::-1]
         return int(np.searchsorted(np.cumsum(best_first, dtype=np.float64), fall)) + 1
 
@@ -140,3 +149,21 @@ class Simulation:
                 total += part
             count, above = count + len(batch), above + float(shares.sum())
         return [total / max(above, count * _LEAST_SHARE) for total in sums]
+
+
+def _harm(
+    curvature: Compensator, weights: np.ndarray, retain: np.ndarray, zeroed: np.ndarray
+) -> np.ndarray:
+    """How far zeroing each weight moves its neuron, times how much other text depends on that one.
+
+    The weights that undo a memorised passage fastest are those that all text needs, so for a
+    language model the fall is set against this. A neuron's share of the retain gradient, g H g,
+    stands for its Fisher information.
+    """
+    diagonal = curvature.diagonal(zeroed)
+    energy = (curvature.pull(retain, zeroed) * diagonal * retain).sum(axis=2, keepdims=True)
+    sensitivity = np.sqrt(np.abs(energy))
+    typical = np.median(sensitivity) or sensitivity.max() or 1
+    sensitivity += _LEAST_SENSITIVITY * typical
+    harm = np.abs(weights) / np.sqrt(diagonal) * sensitivity**2 / typical
+    return harm + 1e-3 * (harm.mean() or 1)
