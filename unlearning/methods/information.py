@@ -1,6 +1,6 @@
 """Forgetting by a penalty on mutual information (Xu and Strohmer, 2025)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,7 +12,10 @@ from ..data import Samples
 from ..margins import Margins
 from .loop import Method, Run, Step
 
+_Draw = Callable[[int], Samples]
+
 _BINS = 8
+_MARGINS_WEIGHT = 2  # so that one gamma suits both estimators
 _BANDWIDTHS = (0.25, 1.0)  # of a kernel, as shares of the mean squared distance
 
 
@@ -27,6 +30,7 @@ class Marginal(Method):
     """
 
     name: ClassVar[str] = "marginal"
+    anneals: ClassVar[bool] = True
 
     lr: float = 3e-4
     batch_size: int = 128
@@ -45,16 +49,21 @@ class Marginal(Method):
             self.endless(run, run.forget),
             len(run.forget) / (len(run.forget) + len(run.retain)),
         )
-        unseen = _alike(run) if self.estimator == "margins" else None
+        unseen, kept = (_alike(run, data) for data in (run.holdout, run.retain))
+        if self.estimator == "margins" and unseen is None:
+            raise InputError(
+                "marginal needs --holdout records of the forget data's classes, or "
+                "--set estimator=classes"
+            )
         for _ in self.each_epoch(run):
             for batch in self.batches(run, run.retain):
-                if unseen is None:
+                if unseen is None or self.estimator == "classes":
                     alone, added = (
                         run.log_probabilities(b).exp().mean(dim=0) for b in (batch, next(forget))
                     )
                     found = information(torch.stack([alone, (1 - share) * alone + share * added]))
                 else:
-                    found = _margins(run, next(forget), unseen)
+                    found = _MARGINS_WEIGHT * _margins(run, next(forget), unseen, kept)
                 yield run.loss(batch) + self.gamma * found
 
 
@@ -64,25 +73,30 @@ def information(histograms: torch.Tensor) -> torch.Tensor:
     return (histograms * (histograms / histograms.mean(dim=0)).log()).sum(dim=1).mean()
 
 
-def _alike(run: Run) -> tuple[Samples, torch.Tensor]:
-    """Holdout records, and weights under which their classes are mixed as the forget data's."""
-    if run.holdout is not None:
-        wanted, found = (
-            d.y.bincount(minlength=run.model.classes) for d in (run.forget, run.holdout)
-        )
-        if (shares := (wanted / found)[run.holdout.y]).sum() >= len(run.forget) / 2:
-            return run.holdout, shares
-    raise InputError(
-        "marginal needs --holdout records of the forget data's classes, or --set estimator=classes"
-    )
+def _alike(run: Run, data: Samples | None) -> _Draw | None:
+    """Draws records whose classes are mixed as the forget data's, if the data has enough such."""
+    if data is None:
+        return None
+    wanted, found = (d.y.bincount(minlength=run.model.classes) for d in (run.forget, data))
+    if (shares := (wanted / found)[data.y]).sum() < len(run.forget) / 2:
+        return None
+    ends = shares.double().cumsum(dim=0)
+    return lambda count: data[torch.searchsorted(ends, torch.rand(count).double() * ends[-1])]
 
 
-def _margins(run: Run, forget: Samples, unseen: tuple[Samples, torch.Tensor]) -> torch.Tensor:
-    """Over soft bins of the true class's log-odds. The holdout data is never trained on."""
+def _margins(run: Run, forget: Samples, unseen: _Draw, kept: _Draw | None) -> torch.Tensor:
+    """Over soft bins of the true class's log-odds.
+
+    The holdout data is never trained on, so retain records of the same rank lend it their
+    gradients. With none, the unseen records would sink along with the forgotten ones.
+    """
     with torch.no_grad():
-        others = run.model.judged(unseen[0][unseen[1].multinomial(2 * len(forget), True)]).log_odds
+        others = run.model.judged(unseen(2 * len(forget))).log_odds.sort().values
     edges = others.quantile(torch.linspace(0, 1, _BINS + 1)[1:-1])
     width = (edges[-1] - edges[0]) / _BINS + 1e-3
+    if kept is not None:
+        lent = run.model.judged(kept(len(forget))).log_odds.sort().values.repeat_interleave(2)
+        others = others + lent - lent.detach()
 
     def histogram(log_odds: torch.Tensor) -> torch.Tensor:
         below = ((edges - log_odds[:, None]) / width).sigmoid().mean(dim=0)
@@ -99,6 +113,7 @@ class FeaturePenalty(Method):
 
     name: ClassVar[str] = "feature-penalty"
     of_attribute: ClassVar[bool] = True
+    anneals: ClassVar[bool] = True
 
     lr: float = 1e-3
     epochs: int = 10

@@ -1,5 +1,6 @@
 """What a way of forgetting is, and the one training loop that they share."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -51,6 +52,7 @@ class Run:
     state: Path | None = None
     fixed: dict[str, Any] = field(default_factory=dict)  # settings that the state decided
     after_step: Callable[[], None] | None = None
+    pace: float = 1.0  # the share of the learning rate that is in force
 
     def __post_init__(self) -> None:
         self.original = self.model.copy()
@@ -100,6 +102,7 @@ class Method:
 
     name: ClassVar[str] = "custom"
     recovers: ClassVar[bool] = False  # whether its accuracy may dip, so that only the end counts
+    anneals: ClassVar[bool] = False  # whether its learning rate falls from epoch to epoch
     wraps: ClassVar[bool] = True  # whether WARP may wrap it
     for_text: ClassVar[bool] = False  # whether it also suits a language model
     of_attribute: ClassVar[bool] = False  # whether it forgets an attribute, and keeps the records
@@ -127,6 +130,7 @@ class Method:
         """The training loop."""
         weights = [weight.requires_grad_(True) for weight in run.weights]
         optimizer = self.optimizer(weights)
+        rates = [group["lr"] for group in optimizer.param_groups]
         try:
             for step in steps:
                 loss, steer = step if isinstance(step, tuple) else (step, None)
@@ -135,6 +139,8 @@ class Method:
                 if steer is not None:
                     steer()
                 nn.utils.clip_grad_norm_(weights, self.clip)
+                for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                    group["lr"] = rate * run.pace
                 optimizer.step()
                 if run.after_step is not None:
                     run.after_step()
@@ -149,6 +155,7 @@ class Method:
         for epoch in track(range(self.epochs), f"{self.name}, epochs", self.epochs):
             if epoch and not self.recovers:
                 run.guard()
+            run.pace = (1 + math.cos(math.pi * epoch / self.epochs)) / 2 if self.anneals else 1
             yield epoch
 
     def rows(self, run: Run, count: int) -> Sequence[torch.Tensor]:
@@ -171,6 +178,7 @@ class Training(Method):
     """Plain training on the retain data."""
 
     recovers: ClassVar[bool] = True
+    anneals: ClassVar[bool] = True
 
     lr: float = 1e-3
     epochs: int = 20
