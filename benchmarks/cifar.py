@@ -31,8 +31,8 @@ def cnn() -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(1024, 256), nn.ReLU(), nn.Linear(256, 10))
 
 
-def train(data: Pair, seed: int, epochs: int = 20) -> nn.Module:
-    """Without augmentation, so that the model memorises its records."""
+def train(data: Pair, seed: int, epochs: int = 20, *, augmented: bool = False) -> nn.Module:
+    """Without shifts and flips, the model memorises its records."""
     torch.manual_seed(seed)
     model, (x, y) = cnn().to(memory_format=torch.channels_last), data
     optimizer = torch.optim.Adam(model.parameters())
@@ -41,7 +41,14 @@ def train(data: Pair, seed: int, epochs: int = 20) -> nn.Module:
     for _ in range(epochs):
         for batch in torch.randperm(len(x)).split(64):
             optimizer.zero_grad()
-            nn.functional.cross_entropy(model(x[batch]), y[batch]).backward()
+            inputs = _moved(x[batch]) if augmented else x[batch]
+            nn.functional.cross_entropy(model(inputs), y[batch]).backward()
             optimizer.step()
             schedule.step()
     return model.eval()
+
+
+def _moved(x: torch.Tensor) -> torch.Tensor:
+    top, left, flip = torch.randint(9, (3,)).tolist()
+    shifted = nn.functional.pad(x, [4] * 4, mode="reflect")[..., top : top + 32, left : left + 32]
+    return shifted.flip(3) if flip % 2 else shifted

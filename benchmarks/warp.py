@@ -3,7 +3,8 @@
 python -m benchmarks.warp FOLDER_WITH_CIFAR10_NPZ [--shadows 64]    (about 25 minutes for 16)
 
 Each shadow is a small CNN that trains on the retain data and on half of the candidates, and then
-unlearns those. It is attacked in turn, by the shadows outside its own pair.
+unlearns those. It is attacked in turn, by the shadows outside its own pair. It trains on shifted
+and flipped images: on a model that memorises all its records, the white-box test finds little.
 """
 
 import argparse
@@ -45,6 +46,11 @@ SETTINGS: dict[str, dict[str, float]] = {
     "srf-on": {"epochs": 2, "every": 3, "push": 1000},
     "bad-teacher": {"epochs": 5, "lr": 0.001},
 }
+VARIANTS: dict[str, dict[str, float]] = {
+    "": {},
+    "+warp": {},
+    "+warp, not level": {"warp.level": False, "warp.size": 0.08, "warp.energy": 0.95},
+}
 
 
 class Shadow:
@@ -55,8 +61,8 @@ class Shadow:
         self.retain, self.reference, self.number = train[:RETAIN], train[-REFERENCE:], number
         self.candidates, self.inside = train[RETAIN:][:CANDIDATES], half(CANDIDATES, number)
         self.forget, self.unseen = self.candidates[self.inside], self.candidates[~self.inside]
-        trained = cifar.train(Samples.joined([self.retain, self.forget]).pair, number, EPOCHS)
-        self.before = Classifier(trained, train.x)
+        data = Samples.joined([self.retain, self.forget]).pair
+        self.before = Classifier(cifar.train(data, number, EPOCHS, augmented=True), train.x)
 
     def unlearned(self, name: str, gone: Samples, settings: dict[str, float]) -> Pair:
         """The models before and after."""
@@ -75,10 +81,10 @@ class Shadow:
             "test": pair.after.margins(self.test, "").accuracy,
         }
 
-    def reconstructed(self, name: str) -> dict[str, float]:
+    def reconstructed(self, name: str, settings: dict[str, float]) -> dict[str, float]:
         """The attack's best case: one record is unlearned."""
         one, span = self.forget[:1], (float(self.retain.x.min()), float(self.retain.x.max()))
-        pair = self.unlearned(name, one, SETTINGS["ngp"])
+        pair = self.unlearned(name, one, settings)
         return quality(one.x, invert(pair, one, self.retain, span), span)
 
 
@@ -87,10 +93,13 @@ def run_shadow(folder: Path, number: int) -> dict[str, dict]:
     torch.set_num_threads(1)
     shadow, found = Shadow(folder, number), {}
     for method, settings in SETTINGS.items():
-        for name in (method, f"{method}+warp"):
-            found[name] = shadow.measured(shadow.unlearned(name, shadow.forget, settings))
-            found[name] |= shadow.reconstructed(name) if method == "ngp" else {}
-    return found | {"before": {"test": shadow.before.margins(shadow.test, "").accuracy}}
+        for variant, more in VARIANTS.items():
+            name, own = method + variant.partition(",")[0], settings | more
+            result = shadow.measured(shadow.unlearned(name, shadow.forget, own))
+            result |= shadow.reconstructed(name, own) if method == "ngp" else {}
+            found[method + variant] = result
+    sets = {"forget": shadow.forget, "test": shadow.test}
+    return found | {"before": {k: shadow.before.margins(v, "").accuracy for k, v in sets.items()}}
 
 
 def black_box(runs: list[dict]) -> list[float]:
@@ -112,31 +121,27 @@ def main(folder: Path, count: int) -> None:
     def column(name: str, key: str) -> list[float]:
         return [shadow[name][key] for shadow in shadows]
 
-    print(f"Test accuracy before: {mean(column('before', 'test'))}")
+    def average(variant: str, key: str) -> np.ndarray:
+        return np.array([np.mean(column(method + variant, key)) for method in PUBLISHED])
+
+    print("Before:", *(f"{key} {mean(column('before', key))}" for key in ("forget", "test")))
     header("", "U-LiRA", "Gradient difference", "Forget %", "Test %", "Published")
-    for method, published in PUBLISHED.items():
-        for name, theirs in zip((method, f"{method}+warp"), published, strict=True):
+    for method, (plain, warped) in PUBLISHED.items():
+        for variant in VARIANTS:
+            name = method + variant
             attacks = black_box([shadow[name] for shadow in shadows]), column(name, "white")
             accuracies = (mean(column(name, key)) for key in ("forget", "test"))
-            row(
-                name,
-                *(mean(own, 3, 1) for own in attacks),
-                *accuracies,
-                "{:.3f}, {:.3f}, {}".format(*theirs),
-            )
-    plain, warped = (
-        {
-            key: np.array([np.mean(column(m + suffix, key)) for m in PUBLISHED])
-            for key in ("white", "test")
-        }
-        for suffix in ("", "+warp")
-    )
-    advantages = [np.abs(own["white"] - 0.5).mean() for own in (plain, warped)]
-    print("\nMean white-box advantage: {:.3f} -> {:.3f}".format(*advantages), end="; ")
-    print(f"test accuracy {100 * (warped['test'] - plain['test']).mean():+.2f} points")
-    header("Reconstruction", "PSNR, dB", "SSIM", "Published")
-    for name, theirs in (("ngp", "10.74, 0.12"), ("ngp+warp", "7.38, 0.08")):
-        row(name, mean(column(name, "psnr"), 2, 1), mean(column(name, "ssim"), 2, 1), theirs)
+            theirs = "{:.3f}, {:.3f}, {}".format(*(warped if variant else plain))
+            row(name, *(mean(own, 3, 1) for own in attacks), *accuracies, theirs)
+    header("Mean", "White-box advantage", "Forget %", "Test %", "NGP's PSNR, dB", "SSIM")
+    for variant in VARIANTS:
+        row(
+            variant or "plain",
+            f"{np.abs(average(variant, 'white') - 0.5).mean():.3f}",
+            *(f"{100 * average(variant, key).mean():.1f}" for key in ("forget", "test")),
+            *(mean(column(f"ngp{variant}", key), 2, 1) for key in ("psnr", "ssim")),
+        )
+    print("Published PSNR and SSIM: 10.74 and 0.12; with WARP, 7.38 and 0.08")
 
 
 if __name__ == "__main__":

@@ -180,6 +180,19 @@ def test_a_teleport_keeps_the_retain_outputs_and_shrinks_the_forget_gradients():
     }
 
 
+def test_a_level_teleport_does_not_learn_the_forget_data_again():
+    rises = {}
+    for level in (True, False):
+        torch.manual_seed(0)
+        retain = Samples(torch.randn(1, 8, 4), torch.zeros(1, dtype=torch.int64))
+        gone = Samples(torch.randn(16, 8, 4), torch.ones(16, dtype=torch.int64))
+        run = Run(Classifier(Mixed(), retain.x), gone, retain)
+        Warp(beta=0, level=level).teleport(run, Subspaces(run.model, retain, 0.99))
+        before, after = (m.margins(gone, "").log_odds.mean() for m in (run.original, run.model))
+        rises[level] = abs(float(after - before))
+    assert rises[True] < rises[False] / 10
+
+
 def test_warp_wraps_a_method_but_none_that_must_not_see_the_data(job):
     plain, warped = (
         forget(name, job.model, job.forget, job.retain, seed=0) for name in ("pgu", "pgu+warp")

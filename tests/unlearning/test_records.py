@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from zkunlearn.prover import preview
 from zkunlearn.unlearning import Released, enroll, request
+from zkunlearn.unlearning.job import Job
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +54,11 @@ def test_records_that_were_never_seen_cost_one_weight(job, tmp_path):
     unseen = x, (y + (torch.arange(60) < 20)) % 4
     arguments = unseen, rows(60, 1000), tmp_path / "asked"
     assert request(space / "evidence", model, *arguments, holdout=rows(2000, 3000)).masked == 1
+
+
+def test_other_records_rank_the_weights_than_those_that_judge_the_mask(job):
+    model, _, rows = job
+    own = Job(model, rows(0, 60), rows(60, 1000), rows(1000, 2000))
+    judging, ranking = ({*s.x[:, 0].tolist()} for s in (own.curvature_sample(), own.guide_sample()))
+    assert len(judging) > len(ranking) > 300
+    assert judging.isdisjoint(ranking)

@@ -23,6 +23,7 @@ class Warp:
     size: float = 0.02  # of a teleport, as a share of the weights' norm
     beta: float = 1.0
     energy: float = 0.99
+    level: bool = True  # whether the forget data's log-odds stay as they are; the paper's may rise
 
     @contextmanager
     def around(self, run: Run) -> Iterator[None]:
@@ -60,7 +61,8 @@ class Warp:
                 found = torch.autograd.grad(term, weights, materialize_grads=True)
                 slopes = [total + part for total, part in zip(slopes, found, strict=True)]
                 start += float(term.detach())
-            steps = _level(run, subspaces, sample, slopes)
+            steps = [subspaces.off(k, slope) for k, slope in enumerate(slopes)]
+            steps = _level(run, subspaces, sample, steps) if self.level else steps
             before = [weight.detach().clone() for weight in weights]
             scale = self.size * float(_squared(before) / (_squared(steps) + 1e-30)) ** 0.5
             for share in (1, 1 / 4, 1 / 16, 0):
@@ -71,21 +73,18 @@ class Warp:
 
 
 def _level(
-    run: Run, subspaces: Subspaces, sample: Samples, slopes: list[torch.Tensor]
+    run: Run, subspaces: Subspaces, sample: Samples, steps: list[torch.Tensor]
 ) -> list[torch.Tensor]:
-    """The slopes off the retain span, and less the part that would change the forget log-odds.
+    """The steps, less the part that would change the forget log-odds.
 
     The easiest way to shrink a record's gradient is to learn it again, which would undo the method.
     """
-    rises = [torch.zeros_like(slope) for slope in slopes]
+    rises = [torch.zeros_like(step) for step in steps]
     for batch in sample.batches(run.model.batch_size):
         total = run.model.judged(batch).log_odds.sum()
         found = torch.autograd.grad(total, subspaces.weights, materialize_grads=True)
         rises = [rise + part for rise, part in zip(rises, found, strict=True)]
-    pairs = [
-        (subspaces.off(k, s), subspaces.off(k, r))
-        for k, (s, r) in enumerate(zip(slopes, rises, strict=True))
-    ]
+    pairs = [(step, subspaces.off(k, rises[k])) for k, step in enumerate(steps)]
     along = sum((step * rise).sum() for step, rise in pairs) / (
         _squared([r for _, r in pairs]) + 1e-30
     )
