@@ -5,6 +5,7 @@ python -m benchmarks.scale    (about 12 minutes on 2 cores, and 12 GB of memory)
 The models are stacks of ViT-B/16's MLP with random weights, and the 4% masks are random.
 """
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -63,6 +64,7 @@ def measure(name: str, work: Path) -> None:
 
 
 if __name__ == "__main__":
+    os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])  # `enroll` imports this file
     header("", "Model", "`enroll`", "`unlearn`", "`verify`", "`verify --release`")
     for model in (once, ten_times):
         with tempfile.TemporaryDirectory() as scratch:
