@@ -49,15 +49,17 @@ class Marginal(Method):
             self.endless(run, run.forget),
             len(run.forget) / (len(run.forget) + len(run.retain)),
         )
-        unseen, kept = (_alike(run, data) for data in (run.holdout, run.retain))
-        if self.estimator == "margins" and unseen is None:
-            raise InputError(
-                "marginal needs --holdout records of the forget data's classes, or "
-                "--set estimator=classes"
-            )
+        unseen = kept = None
+        if self.estimator == "margins":
+            unseen, kept = (_alike(run, data) for data in (run.holdout, run.retain))
+            if unseen is None:
+                raise InputError(
+                    "marginal needs --holdout records of the forget data's classes, or "
+                    "--set estimator=classes"
+                )
         for _ in self.each_epoch(run):
             for batch in self.batches(run, run.retain):
-                if unseen is None or self.estimator == "classes":
+                if unseen is None:
                     alone, added = (
                         run.log_probabilities(b).exp().mean(dim=0) for b in (batch, next(forget))
                     )
