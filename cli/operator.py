@@ -18,10 +18,12 @@ def enroll(
     ],
     workspace: Annotated[Path, Option(metavar="DIR", help="Where to make the workspace.")],
     loading: options.Loading,
+    base: options.Base,
     editable: Annotated[
         list[str] | None,
         Option(
-            metavar="GLOB", help="Parameters that requests may edit. [default: by architecture]"
+            metavar="GLOB",
+            help="Parameters that requests may edit. [default: trained ones, by architecture]",
         ),
     ] = None,
     requester: Annotated[
@@ -71,6 +73,7 @@ def enroll(
             backend=backend,
             srs=srs,
             fisher=fisher,
+            base=base.load(model),
         )
     say(
         f"Editable{'' if editable else ' (the default; --editable changes it)'}:",

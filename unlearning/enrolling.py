@@ -26,6 +26,7 @@ from .inputs import InputSpec
 from .layers import Editable, choose, second_moments
 from .models import spec_of
 from .released import check_export
+from .trained import untrained_names
 
 CALIBRATION_SAMPLES = 8192
 
@@ -54,6 +55,7 @@ def enroll(
     backend: str = SUMCHECK,
     srs: StrPath | None = None,
     fisher: Fisher | None = None,
+    base: nn.Module | None = None,
 ) -> Enrolled:
     """Make a workspace for `model`, which is left as it is.
 
@@ -61,13 +63,17 @@ def enroll(
     globs over parameter names. `requesters` may make requests; by default the operator alone may.
     `spec` is recorded in the release. For the `backend` "ezkl", `srs` is a file to use in the place
     of the public ceremony's. With `fisher`, the curvature is Fisher blocks, which need labels.
+
+    Without `editable`, the layers are chosen among those that were trained: the ones that are not
+    frozen, and that differ from `base`, the model that this one was fine-tuned from.
     """
     samples = (FISHER_SAMPLES if fisher else CALIBRATION_SAMPLES) if samples is None else samples
     _check_arguments(samples, backend, srs)
     signer, allowed = keys.private_key(key), [keys.public_hex(public) for public in requesters]
     inputs = Source(calibration, "calibration", labelled=fisher is not None).sample(samples)
     classifier = Classifier(model, inputs.x)
-    editables = choose(classifier, [editable] if isinstance(editable, str) else editable)
+    patterns = [editable] if isinstance(editable, str) else editable
+    editables = choose(classifier, patterns, untrained_names(model, base))
     spec = spec or spec_of(model)
     if spec.classes is not None and len(spec.classes) != classifier.classes:
         raise InputError(

@@ -1,7 +1,7 @@
 """Which of a model's layers are editable, and the second moments of their inputs."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from ..circuits.errors import InputError
+from ..circuits.progress import log
 from ..circuits.records import MAX_INPUTS, grouped
 from .classifier import Classifier
 from .data import Samples
@@ -81,18 +82,25 @@ def editable_layers(classifier: Classifier) -> list[Editable]:
     return [Editable(tuple(names[key]), tuple(own)) for key, own in uses.items()]
 
 
-def choose(classifier: Classifier, patterns: Sequence[str]) -> list[Editable]:
-    """The weights whose names match, or without patterns the architecture's default."""
+def choose(
+    classifier: Classifier, patterns: Sequence[str], untrained: Collection[str] = ()
+) -> list[Editable]:
+    """The weights whose names match, or without patterns the architecture's default.
+
+    The default leaves out the parameters named in `untrained`, which learnt nothing from the data.
+    """
     candidates = editable_layers(classifier)
     if not candidates:
         raise InputError("the model has no linear or convolution layer, so nothing is editable")
     if not patterns:
-        return _default(candidates)
+        return _default(candidates, untrained)
     matched = {name for pattern in patterns for name in _match(classifier, candidates, pattern)}
     chosen = [editable for editable in candidates if matched.intersection(editable.names)]
     for editable in chosen:
         if editable.inputs > MAX_INPUTS:
             raise InputError(f"{editable.name} has over {MAX_INPUTS:,} inputs; leave it out")
+    if all(editable.name in untrained for editable in chosen):
+        log.info("Every layer that --editable names is frozen or the same as in the base")
     return chosen
 
 
@@ -114,18 +122,32 @@ def _match(classifier: Classifier, candidates: list[Editable], pattern: str) -> 
     return weights
 
 
-def _default(candidates: list[Editable]) -> list[Editable]:
+def _default(candidates: list[Editable], untrained: Collection[str] = ()) -> list[Editable]:
     """A transformer's first MLP layers, or else the last convolutions and hidden linear layers.
 
-    The output layer is the last resort: editing it hides a class, and leaves its features in place.
+    Only trained layers count. The output layer is the last resort, because editing it hides a
+    class and leaves its features in place. It is chosen where it is the only trained layer.
     """
-    hidden = [editable for editable in candidates[:-1] if editable.inputs <= _DEFAULT_INPUTS]
+    trained = [editable for editable in candidates if editable.name not in untrained]
+    if not trained:
+        raise InputError(
+            "nothing that was trained is editable: every linear, convolution and attention weight "
+            "is frozen or the same as in the base; check the model and --base, retrain instead, "
+            "or name layers with --editable"
+        )
+    if skipped := len(candidates) - len(trained):
+        log.info(
+            "Leaving out %d of %d layers, which are frozen or the same as in the base",
+            skipped,
+            len(candidates),
+        )
+    hidden = [e for e in trained if e is not candidates[-1] and e.inputs <= _DEFAULT_INPUTS]
     convolutions = [e for e in hidden if isinstance(e.uses[0].layer, CONVOLUTIONS)]
     early = convolutions[:-_DEFAULT_CONVOLUTIONS]
     return (
         [editable for editable in hidden if _FIRST_OF_MLP.search(editable.name)]
         or [editable for editable in hidden if editable not in early]
-        or [min(candidates, key=lambda editable: editable.inputs)]
+        or [min(trained, key=lambda editable: editable.inputs)]
     )
 
 

@@ -14,6 +14,7 @@ from zkunlearn.unlearning import Released, enroll, load_release, request
 from zkunlearn.unlearning.classifier import Classifier
 from zkunlearn.unlearning.data import Samples
 from zkunlearn.unlearning.layers import choose, second_moments
+from zkunlearn.unlearning.trained import untrained_names
 from zkunlearn.verifier import verify
 
 
@@ -114,6 +115,43 @@ def test_defaults_suit_the_architecture():
     ]
     assert default(nn.Sequential(*layers), images) == [f"{k}.weight" for k in (1, 2, 3, 5)]
     assert default(nn.Linear(3, 2), torch.zeros(1, 3)) == ["weight"]
+
+
+def trained_default(model, base=None):
+    classifier = Classifier(model, torch.zeros(1, 5, dtype=torch.int64))
+    return [editable.name for editable in choose(classifier, [], untrained_names(model, base))]
+
+
+def test_the_default_skips_frozen_layers():
+    model = Tokens()
+    model.blocks.layers[0].requires_grad_(False)
+    assert trained_default(model) == ["blocks.layers.1.linear1.weight"]
+    model.blocks.requires_grad_(False)
+    assert trained_default(model) == ["head.weight"]
+    assert trained_default(nn.DataParallel(model)) == ["head.weight"]
+
+
+def test_a_model_that_is_frozen_all_over_has_the_usual_default():
+    assert trained_default(Tokens().requires_grad_(False)) == trained_default(Tokens())
+
+
+def test_the_default_skips_layers_that_equal_the_base_under_any_name():
+    model = Tokens()
+    base = nn.ModuleDict({"encoder": copy.deepcopy(model.blocks)})  # other names, and no head
+    assert trained_default(model, base) == ["head.weight"]
+    assert trained_default(model, copy.deepcopy(base).half()) == ["head.weight"]
+    model.get_parameter("blocks.layers.1.linear1.weight").data[0, 0] += 1e-3
+    assert trained_default(model, base) == ["blocks.layers.1.linear1.weight"]
+
+
+def test_a_model_with_no_trained_layer_to_edit_is_refused(tmp_path):
+    model, x = Tokens().requires_grad_(False), torch.randint(9, (20, 5))
+    with pytest.raises(InputError, match="nothing that was trained is editable"):
+        enroll(model, x, tmp_path, base=model)
+    model.embed.requires_grad_(True)
+    with pytest.raises(InputError, match="nothing that was trained is editable"):
+        enroll(model, x, tmp_path)
+    assert [t.name for t in enroll(model, x, tmp_path, editable="head").tensors] == ["head.weight"]
 
 
 @pytest.mark.parametrize("pattern", ["embed.*", "*.norm1.*", "*"])
