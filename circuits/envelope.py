@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from .errors import Check, InputError, Rejected, require
 
-VERSION = 1
+VERSION = 2  # the format that is written; every earlier one is still read
 MAX_RECORD_BYTES = 2**30
 MAX_HEADER_BYTES = 2**22
 
@@ -26,6 +26,10 @@ class Header(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def encode(self) -> bytes:
         """The one encoding that a verifier accepts."""
         return msgspec.json.encode(self)
+
+    def least_version(self) -> int:
+        """The first format version that has every field which this header uses."""
+        return 1
 
 
 _H = TypeVar("_H", bound=Header)
@@ -88,12 +92,14 @@ def parse(data: bytes, header_type: type[_H]) -> Record[_H]:
     magic, kind, version, length = _PREFIX.unpack_from(data)
     expected = (_MAGIC, _kind(header_type))
     require((magic, kind) == expected, Check.FORMAT, f"the file is not a zkunlearn {name}")
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise InputError(f"the {name} has format version {version}; upgrade zkunlearn to read it")
     require(length <= MAX_HEADER_BYTES, Check.LIMITS, f"the {name}'s header is too long")
     start = _PREFIX.size + length
     require(start <= end, Check.FORMAT, f"the {name} is cut short")
     header = decode_header(data[_PREFIX.size : start], header_type)
+    reason = f"the {name} has a field that format version {version} lacks"
+    require(header.least_version() <= version, Check.FORMAT, reason)
     digest = hashlib.sha256(memoryview(data)[:end]).hexdigest()
     return Record(header, data[start:end], digest, data[end:])
 

@@ -34,6 +34,9 @@ class Check(IntEnum):
     ANCHOR = 26
     COMMITMENT = 27
     HALO2 = 28
+    REPORT = 29
+    PREDECESSOR = 30
+    OWN_RECORDS = 31
 
 
 class Error(Exception):

@@ -3,7 +3,7 @@
 import time
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import msgspec
 from msgspec import Meta
@@ -11,7 +11,7 @@ from msgspec import Meta
 from .envelope import Header
 from .errors import Check, InputError, Rejected
 from .files import StrPath, read_capped
-from .records import Hex32
+from .records import Hex32, Time
 from .sumcheck.pedersen import commit_scalar
 from .tlog.entries import Answered, Commitment, Owed, Retrained, Unlearned
 
@@ -19,7 +19,6 @@ MAX_RECEIPT_BYTES = 2**28
 
 Id = Annotated[str, Meta(pattern="^[0-9a-f]{32}$", max_length=32)]
 Index = Annotated[int, Meta(ge=0, le=2**62)]
-Time = Annotated[str, Meta(pattern="^[0-9-]{10}T[0-9:]{8}Z$", max_length=20)]
 
 
 def timestamp(seconds_from_now: float = 0) -> str:
@@ -30,17 +29,20 @@ def timestamp(seconds_from_now: float = 0) -> str:
 class Document(Header, frozen=True):
     """A file that people keep and pass on, so any white space will do."""
 
+    newest_version: ClassVar[int] = 1
+    noun: ClassVar[str]  # what errors call it
+
     @classmethod
     def load(cls, path: StrPath) -> Self:
         """From its file."""
-        name = cls.__name__.lower()
         try:
             text = read_capped(Path(path), MAX_RECEIPT_BYTES).decode("utf-8-sig")
-            if (version := msgspec.json.decode(text, type=_Versioned).version) != 1:
+            version = msgspec.json.decode(text, type=_Versioned).version
+            if not 1 <= version <= cls.newest_version:
                 raise InputError(f"{path} has format version {version}; upgrade zkunlearn")
             return msgspec.json.decode(text, type=cls)
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
-            raise Rejected(Check.FORMAT, f"{path} is no {name}: {str(error)[:200]}") from None
+            raise Rejected(Check.FORMAT, f"{path} is no {cls.noun}: {str(error)[:200]}") from None
 
     def text(self) -> bytes:
         """Its file's contents."""
@@ -53,6 +55,8 @@ class _Versioned(msgspec.Struct):
 
 class Opening(Document, frozen=True):
     """Ties a record to its entry on the log. With the record, it undoes the commitment's hiding."""
+
+    noun: ClassVar[str] = "opening"
 
     version: Literal[1]
     record: Id
@@ -102,6 +106,8 @@ class Section(Header, frozen=True):
 
 class Receipt(Document, frozen=True):
     """Where an erasure stood at `time`."""
+
+    noun: ClassVar[str] = "receipt"
 
     version: Literal[1]
     time: Time

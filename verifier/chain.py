@@ -72,6 +72,15 @@ def verify(
     )
 
 
+@unusable_on_os_errors()
+def verified_history(evidence: StrPath, srs: StrPath | None = None) -> History:
+    """The history in an evidence folder, once all of its signatures, links and proofs hold."""
+    folder = EvidenceFolder(Path(evidence))
+    history = History(folder.enrollment())
+    check_proofs(folder, history, backend_of(history.enrollment.header, srs), cache=True)
+    return history
+
+
 def _request_digest(path: Path) -> str:
     try:
         record = parse(read_capped(path, MAX_RECORD_BYTES), Request)

@@ -302,7 +302,7 @@ class TestFormat:
         [
             lambda space: resign(space, ENROLLMENT, backend="later"),
             lambda space: change_tensor(space, curvature="later"),
-            lambda space: (space.evidence / FIRST).write_bytes(b"zkunlearnC\2" + bytes(99)),
+            lambda space: (space.evidence / FIRST).write_bytes(b"zkunlearnC\3" + bytes(99)),
         ],
     )
     def test_a_later_format_asks_for_an_upgrade(self, space, change):
