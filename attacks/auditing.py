@@ -24,7 +24,9 @@ from ..verifier import Verdict, verify
 from .case import Case, Counts
 from .catalog import ATTACKS, NAMES, TEXT_ATTACKS
 from .estimates import Reading
-from .findings import Attack, CannotRun, Result, Status
+from .evidence import weigh
+from .findings import Attack, CannotRun, Conclusion, Result, Status
+from .health import NOT_FINITE, Health
 from .training import Trainer, Unlearn
 
 SEEDS, SHADOWS = 3, 16
@@ -41,12 +43,17 @@ class Finding:
 
 @dataclass(frozen=True)
 class Audit:
-    """All findings. `certificate` is the verdict on the chain, if the model has one."""
+    """All findings, and the `conclusion` that they support, with its `reason` in plain words.
+
+    `certificate` is the verdict on the chain, if the model has one.
+    """
 
     findings: tuple[Finding, ...]
     whole_class: bool
     classes: tuple[str, ...]
     counts: Counts
+    conclusion: Conclusion
+    reason: str
     certificate: Verdict | None = None
 
     def __getitem__(self, name: str) -> Result:
@@ -59,13 +66,23 @@ class Audit:
         return own[0] if own else None
 
     @property
+    def passed(self) -> bool:
+        """Whether the model works, no attack found a leak, and a material one is ruled out."""
+        return self.conclusion == Conclusion.PASSED
+
+    @property
+    def summary(self) -> str:
+        """The conclusion and its reason, on one line."""
+        return f"{self.conclusion.upper()}: {self.reason}."
+
+    @property
     def retrained(self) -> bool:
         """Whether there were retrained controls."""
         return any(finding.result.retrained for finding in self.findings)
 
     @property
     def leaks(self) -> list[Finding]:
-        """The attacks that found one."""
+        """The attacks that found a leak. An empty list is no pass: see `passed`."""
         return [finding for finding in self.findings if finding.result.status == Status.LEAK]
 
 
@@ -99,10 +116,13 @@ def audit(
     )
     case = Case(before, after, (forget, retain, holdout), trainer, base, like)
     attacks = TEXT_ATTACKS if case.original.causal else ATTACKS
-    findings = tuple(_run(attack, case, attack.name in skip) for attack in attacks)
+    health = case.health()
+    findings = tuple(_run(attack, case, health, attack.name in skip) for attack in attacks)
+    results = {finding.attack.name: finding.result for finding in findings}
+    ending = weigh(results, health, whole_class=case.whole_class, unmatched=case.unmatched)
     names = class_names or spec_of(before).classes or ()
     classes = tuple(names[k] if k < len(names) else str(k) for k in case.classes)
-    return Audit(findings, case.whole_class, classes, case.counts)
+    return Audit(findings, case.whole_class, classes, case.counts, *ending)
 
 
 def audit_release(
@@ -138,13 +158,18 @@ def check_options(skip: Collection[str], seeds: int, shadows: int) -> None:
         raise InputError("--seeds and --shadows cannot be negative, and shadows come in pairs")
 
 
-def _run(attack: Attack, case: Case, skipped: bool) -> Finding:
+def _run(attack: Attack, case: Case, health: Health, skipped: bool) -> Finding:
     started = time.perf_counter()
     try:
         if skipped:
             raise CannotRun("it was skipped")
+        if health == NOT_FINITE:
+            raise CannotRun(health.reason)
         log.info("Attack: %s", attack.title)
         result = attack.run(case)
     except CannotRun as error:
-        result = Result(Status.NOT_RUN, str(error))
+        result = Result(Status.NOT_RUN, str(error), doubt=error.doubt)
+    if result.status == Status.NONE and health.doubt == Conclusion.BROKEN:
+        reason = "it finds nothing, but the model is broken"
+        result = replace(result, status=Status.INCONCLUSIVE, reason=reason, doubt=health.doubt)
     return Finding(attack, result, time.perf_counter() - started)

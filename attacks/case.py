@@ -1,6 +1,5 @@
 """What every attack works on: the models, and bounded samples of the data."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +8,13 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from ..circuits.errors import InputError
+from ..circuits.errors import InputError, NotFinite
 from ..unlearning.classifier import Classifier
-from ..unlearning.data import Data, Samples, Source
+from ..unlearning.data import Data, Source
 from ..unlearning.models import load_exactly
-from .findings import CannotRun
+from .findings import CannotRun, Conclusion
+from .health import NOT_FINITE, Health, Skill, judge_health, skill
+from .labels import matched_rows, need_classes
 from .training import Trainer
 
 _ATTACK_FLOPS = 2e12  # for one attack on one model, unless that leaves too few records
@@ -46,25 +47,57 @@ class Case:
     ) -> None:
         self.sources = tuple(map(Source, data, ("forget", "retain", "holdout")))
         forget, retain, holdout = self.sources
-        example = forget.sample(1).x
-        self.original, self.after = Classifier(before, example), Classifier(after, example)
-        if self.original.classes != self.after.classes:
-            raise InputError("the models before and after have different classes; give a real pair")
+        need_classes(example := forget.sample(1))
+        self.original, self._after = Classifier(before, example.x), after
         self.trainer, self.base, self._like = trainer, base, like or before
         self.forget = forget.sample(self.affordable(1, 128, _MOST_FORGET))
         self.retain = retain.sample(self.affordable(1, 128, _MOST_RETAIN))
-        holdout.sample(1)
+        self._holdout = holdout.sample(self.affordable(1, 128, _MOST_RETAIN))
         self.classes = sorted(forget.classes)
         self.whole_class = forget.classes.isdisjoint(retain.classes)
         self.unseen = self.forget[:0]
+        self.unmatched = 0  # forget records that are left out, as no unseen one has their class
         if not forget.classes.isdisjoint(holdout.classes):
-            most = self.affordable(1, 256, _MOST_UNSEEN)
-            self.forget, self.unseen = _matched(self.forget, holdout.sample(most, forget.classes))
+            unseen = holdout.sample(self.affordable(1, 256, _MOST_UNSEEN), forget.classes)
+            if (comparable := torch.isin(self.forget.y, unseen.y)).any():
+                self.forget, self.unmatched = self.forget[comparable], int((~comparable).sum())
+            self.unseen = unseen[matched_rows(unseen.y, self.forget.y)]
         self.counts = Counts(forget.count(), retain.count(), len(self.forget), len(self.unseen))
 
     def affordable(self, passes: int, least: int, most: int) -> int:
         """How many records an attack may take, if it makes this many forward passes of each."""
         return int(min(max(_ATTACK_FLOPS / (passes * self.original.flops), least), most))
+
+    @cached_property
+    def after(self) -> Classifier:
+        """The model under attack. Raises `NotFinite` if its weights or scores are no numbers."""
+        values = self._after.state_dict().values()
+        if any(torch.is_tensor(own) and own.isnan().any() for own in values):
+            raise NotFinite(NOT_FINITE.reason)
+        after = Classifier(self._after, self.original.example)
+        if self.original.classes != after.classes:
+            raise InputError("the models before and after have different classes; give a real pair")
+        return after
+
+    def health(self) -> Health:
+        """Whether the model under attack still works, beside the original."""
+        before = self.skills(self.original)
+        try:
+            self.after.margins(self.forget, "Scoring")
+            return judge_health(self.skills(self.after), before)
+        except NotFinite:
+            return NOT_FINITE
+
+    def skills(self, model: Classifier) -> list[Skill | None]:
+        """How well a model does on the holdout and on the retain data, in the classes that stay."""
+        holdout = self._holdout
+        if self.whole_class:
+            holdout = holdout[~torch.isin(holdout.y, torch.tensor(self.classes))]
+        return [
+            skill(model.margins(own, "Scoring").right, own, causal=model.causal)
+            for own in (holdout, self.retain)
+            if len(own)
+        ]
 
     @cached_property
     def retrained(self) -> list[Classifier]:
@@ -83,7 +116,8 @@ class Case:
     def need_unseen(self, least: int = 2) -> None:
         """For an attack that compares with unseen records."""
         if len(self.unseen) < least:
-            raise CannotRun(f"it needs {least} holdout records of the forget data's classes")
+            reason = f"it needs {least} holdout records of the forget data's classes"
+            raise CannotRun(reason, Conclusion.TOO_FEW)
 
     def input_range(self) -> tuple[float, float]:
         """For an attack that changes inputs by gradient steps."""
@@ -91,15 +125,3 @@ class Case:
             raise CannotRun("the model's input is not one array of floats")
         both = (self.forget.x, self.retain.x)
         return min(float(x.min()) for x in both), max(float(x.max()) for x in both)
-
-
-def _matched(forget: Samples, unseen: Samples) -> tuple[Samples, Samples]:
-    """Unseen records in the forget records' class proportions, as far as they allow."""
-    forget = (
-        forget[torch.isin(forget.y, unseen.y)] if torch.isin(forget.y, unseen.y).any() else forget
-    )
-    wanted = {int(label): int((forget.y == label).sum()) for label in forget.y.unique()}
-    rows = {label: (unseen.y == label).nonzero()[:, 0] for label in wanted}
-    ratio = max(min(len(rows[label]) / count for label, count in wanted.items()), 1)
-    chosen = torch.cat([rows[label][: math.ceil(ratio * count)] for label, count in wanted.items()])
-    return forget, unseen[chosen.sort().values]

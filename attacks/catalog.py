@@ -2,11 +2,13 @@
 
 from . import memorisation, standard
 from .findings import Attack
+from .fine_tuning import fine_tuning
 from .gradients import gradient_difference
 from .information import information
 from .likelihood import likelihood
 from .mapping import mapping
 from .reconstruction import reconstruction
+from .reference import reference
 from .relearning import probe, refill, relearning
 
 _OUTPUTS, _BOTH = "the new model's outputs", "both models' weights"
@@ -27,6 +29,13 @@ ATTACKS = (
         f"{_OUTPUTS} and a record",
         "auc",
         standard.membership(standard.confidence),
+    ),
+    Attack(
+        "reference",
+        "Membership by reference",
+        f"{_OUTPUTS}, a labelled record and a model that never saw it",
+        "auc",
+        reference,
     ),
     Attack(
         "mapping",
@@ -52,6 +61,13 @@ ATTACKS = (
     Attack("reconstruction", "Reconstruction", f"{_BOTH} and the labels", "auc", reconstruction),
     Attack(
         "relearning", "Relearning", "the new weights and five of the records", "share", relearning
+    ),
+    Attack(
+        "fine-tuning",
+        "Fine-tuning on other data",
+        "the new weights and other labelled data",
+        "share",
+        fine_tuning,
     ),
     Attack("probe", "Linear probe", "the new weights and other labelled data", "share", probe),
     Attack("refill", "Refilling the mask", "the new weights and the base model", "share", refill),
@@ -79,6 +95,6 @@ TEXT_ATTACKS = (
         memorisation.perplexity,
     ),
     Attack("min-k", "Membership by Min-K%", f"{_OUTPUTS} and a passage", "auc", memorisation.min_k),
-    *(attack for attack in ATTACKS if attack.name == "u-lira"),
+    *(attack for attack in ATTACKS if attack.name in ("reference", "u-lira")),
 )
 NAMES = tuple(dict.fromkeys(attack.name for attack in (*ATTACKS, *TEXT_ATTACKS)))

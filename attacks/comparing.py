@@ -21,7 +21,9 @@ from ..unlearning.methods.catalog import named
 from ..unlearning.recipes import Train
 from ..unlearning.requesting import MAX_DROP
 from .auditing import SEEDS, audit, check_options
+from .catalog import NAMES
 from .dumbbells import dumbbells_of
+from .labels import need_classes
 from .training import fingerprint
 from .trials import GROUP_OBS, Row, Trial
 
@@ -70,6 +72,7 @@ def compare(
         Source(*pair).whole()
         for pair in ((forget, "forget"), (retain, "retain"), (holdout, "holdout"))
     ]
+    need_classes(data[0])
     order = data[2].y.argsort(stable=True)
     job = Trial(
         model,
@@ -90,7 +93,8 @@ def compare(
         "max_drop": max_drop,
     }
     options |= {"zkunlearn": metadata.version("zkunlearn"), "device": str(default_device())}
-    key, before, rows = fingerprint(model, base, train, *data, options), job.accuracy(model), []
+    key = fingerprint(model, base, train, *data, options, NAMES)
+    before, rows = job.accuracy(model), []
     with tempfile.TemporaryDirectory() as scratch:
         folder, work = Path(cache or scratch), Path(scratch) / "work"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -148,5 +152,9 @@ def _row(
     )
     leaks = tuple(finding.attack.title for finding in found.leaks)
     return replace(
-        result.row, accuracy=job.accuracy(result.after), leaks=leaks, dumbbells=dumbbells_of(found)
+        result.row,
+        accuracy=job.accuracy(result.after),
+        leaks=leaks,
+        dumbbells=dumbbells_of(found),
+        conclusion=found.conclusion,
     )

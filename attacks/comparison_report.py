@@ -34,15 +34,14 @@ def write_comparison(found: Comparison, page: StrPath, *, title: str = "") -> No
 
 def table(found: Comparison) -> list[str]:
     """For a terminal."""
-    lines = [
-        f"{'Method':<14}{'Guarantee':<13}{'Accuracy':>8}{'Cost':>8}  Attacks that found a leak"
-    ]
+    lines = [f"{'Method':<14}{'Guarantee':<13}{'Accuracy':>8}{'Cost':>8}{'Leaks':>7}  Audit"]
     for row in found.rows:
         if row.guarantee is None:
             lines.append(f"{row.method:<14}stopped: {row.problem}")
         else:
             numbers = f"{row.accuracy:>8.1%}{_cost(found, row):>8}"
-            lines.append(f"{row.method:<14}{row.guarantee.kind:<13}{numbers}  {len(row.leaks)}")
+            audited = f"{len(row.leaks):>7}  {row.conclusion}"
+            lines.append(f"{row.method:<14}{row.guarantee.kind:<13}{numbers}{audited}")
     return [*lines, f"The accuracy was {found.accuracy_before:.1%}. A cost of 1 is retraining's."]
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from itertools import cycle
 from typing import Any
 
 import matplotlib as mpl
@@ -146,7 +147,7 @@ def roc_curves(audit: Audit) -> str | None:
         return None
     figure = Figure((5.6, 4.6), layout="constrained")
     axes, least = figure.subplots(), min(roc[0][0] for _, roc in curves) / 1.5
-    for (title, roc), style in zip(curves, ("-", "--", "-.", "-", "--"), strict=False):
+    for (title, roc), style in zip(curves, cycle(("-", "--", "-."))):
         axes.loglog([x for x, _ in roc], [max(y, least / 2) for _, y in roc], style, label=title)
     axes.loglog([least, 1], [least, 1], ":", color=_INK, linewidth=1, label="Guessing")
     axes.set(xlim=(least, 1), ylim=(least, 1.1), xlabel="False positives", ylabel="True positives")

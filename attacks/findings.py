@@ -1,4 +1,4 @@
-"""What an attack found, and the rules that decide it."""
+"""What an attack found, and how a whole check can end."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,11 +7,7 @@ from typing import Any, Literal
 
 import torch
 
-from .estimates import Reading, across_seeds, auc, compare, exactly, share
-
-LEAST_RECORDS = 10
-NEEDS_RETRAINED = "only a retrained model can show how much of this is a leak; give --train"
-RETRAINED_TOO = "it tells these records apart after retraining too"
+from .estimates import Reading
 
 Metric = Literal["auc", "share", "information"]
 Scores = tuple[torch.Tensor, torch.Tensor]  # one for each forget record, and each unseen one
@@ -26,13 +22,32 @@ class Status(StrEnum):
     NOT_RUN = "not run"
 
 
+class Conclusion(StrEnum):
+    """How an audit or a spot check ended as a whole. Only `PASSED` speaks for the model."""
+
+    PASSED = "passed"
+    LEAK = "leak found"
+    TOO_FEW = "too few records"
+    CONTROL_FAILED = "control failed"
+    BROKEN = "broken model"
+
+
 class CannotRun(Exception):
-    """An attack lacks something. The message says what."""
+    """An attack lacks something. The message says what, and `doubt` whether that is records."""
+
+    def __init__(self, reason: str, doubt: Conclusion | None = None) -> None:
+        super().__init__(reason)
+        self.doubt = doubt
 
 
 @dataclass(frozen=True)
 class Result:
-    """An attack's reading on the model after unlearning, and on its controls."""
+    """An attack's reading on the model after unlearning, and on its controls.
+
+    `excess` is how far that reading lies above a clean model's, with the bounds that decide whether
+    a material leak is ruled out. `doubt` is what kept an attack from clearing the model:
+    too few records, a failed control or a broken model.
+    """
 
     status: Status
     reason: str
@@ -42,6 +57,8 @@ class Result:
     retrained: list[Reading] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     pictures: Any = None  # forgotten records and their reconstructions; never saved unless asked
+    excess: Reading | None = None
+    doubt: Conclusion | None = None
 
 
 @dataclass(frozen=True)
@@ -53,53 +70,3 @@ class Attack:
     holds: str
     metric: Metric
     run: Callable[[Any], Result]
-
-
-def judge_membership(after: Scores, original: Scores, retrained: list[Scores]) -> Result:
-    """Forget records against unseen ones. An AUC on either side of one half tells them apart."""
-    found, control, clean = auc(*after), auc(*original), [auc(*scores) for scores in retrained]
-    unseen = auc(after[1][::2], after[1][1::2]) if len(after[1]) > 1 else None
-    side, mean = compare(found, exactly(0.5)), across_seeds(clean) if clean else None
-    # Records that differ from the holdout data stand out even to a model that never saw them.
-    shifted = bool(clean) and 2 * sum(abs(compare(r, exactly(0.5))) for r in clean) > len(clean)
-    if (
-        mean is not None
-        and side
-        and compare(found, mean if shifted else exactly(mean.value)) != side
-    ):
-        side = 0
-    failed = RETRAINED_TOO if shifted else None
-    status, reason = conclude(side, compare(control, exactly(0.5)) != 0, len(after[0]), failed)
-    return Result(status, reason, found, control, unseen, clean)
-
-
-def judge_recovery(
-    after: Scores, original: Scores, retrained: list[Scores], *, against_unseen: bool
-) -> Result:
-    """The share of forget records that come out right, against unseen ones or a retrained model."""
-    found, control, clean = share(after[0]), share(original[0]), [share(s[0]) for s in retrained]
-    unseen = share(after[1]) if len(after[1]) else None
-    if against_unseen and unseen is not None:
-        side, works = compare(found, unseen), compare(control, share(original[1])) > 0
-        if clean and compare(found, across_seeds(clean)) != side:
-            side = 0
-    elif clean:
-        side = max(compare(found, across_seeds(clean)), 0)
-        works = compare(control, across_seeds(clean)) > 0
-    else:
-        return Result(Status.INCONCLUSIVE, NEEDS_RETRAINED, found, control, unseen)
-    return Result(*conclude(side, works, len(after[0])), found, control, unseen, clean)
-
-
-def conclude(side: int, works: bool, records: int, failed: str | None = None) -> tuple[Status, str]:
-    """From the side on which the model differs, and whether the attack works on the original."""
-    if side > 0:
-        return Status.LEAK, "the model shows more of this data than if it had never seen it"
-    if side < 0:
-        return Status.LEAK, "the forgotten data stands out, by scoring below data never seen"
-    if records < LEAST_RECORDS:
-        return Status.INCONCLUSIVE, f"it has fewer than {LEAST_RECORDS} records to judge by"
-    if failed or not works:
-        cause = failed or "it finds nothing even in the model that must leak"
-        return Status.INCONCLUSIVE, f"its control failed: {cause}"
-    return Status.NONE, "it works on its control, and finds nothing here"

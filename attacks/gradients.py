@@ -14,7 +14,8 @@ from ..circuits.progress import track
 from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
 from .case import Case
-from .findings import Result, Scores, judge_membership
+from .findings import Result, Scores
+from .judging import judge_membership
 from .pairs import Pair, each_pair
 
 _COORDINATES = 256

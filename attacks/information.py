@@ -7,6 +7,7 @@ model was trained on, so a leak is an I that differs from what unseen records gi
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,11 +17,12 @@ from ..unlearning.classifier import Classifier
 from ..unlearning.margins import class_scores
 from .case import Case
 from .estimates import LEVEL, Reading, compare, exactly
-from .findings import RETRAINED_TOO, Result, conclude
+from .findings import Result, Status
+from .judging import conclude, most
 from .standard import confidence
 
 _QUANTILES = (0.02, 0.1, 0.3, 0.6, 0.9)  # of the retain data's confidence
-_DRAWS = 1000
+_DRAWS = 10_000
 _ODDS_EPSILON = 1.0
 
 
@@ -53,22 +55,35 @@ def information(case: Case) -> Result:
     """Values are shares of the most that this much forget data could give."""
     case.need_unseen()
     share = case.counts.forget / (case.counts.forget + case.counts.retain)
-    most = float(mutual_information(np.array([1, 0]), np.array([0, 1]), share))
+    largest = float(mutual_information(np.array([1, 0]), np.array([0, 1]), share))
 
     def run(model: Classifier) -> tuple[Reading, Reading, float]:
         retain, forget, unseen = _binned(case, model)
-        found = float(mutual_information(retain, forget, share)) / most
-        null = mutual_information(retain, _redrawn(forget + unseen, forget.sum()), share) / most
+        found = float(mutual_information(retain, forget, share)) / largest
+        null = mutual_information(retain, _redrawn(forget + unseen, forget.sum()), share) / largest
         low, middle, high = np.quantile(null, [(1 - LEVEL) / 2, 0.5, (1 + LEVEL) / 2]).tolist()
         return exactly(found), Reading(middle, low, high), estimate(retain, forget, share)
 
     after, original, retrained = case.each(run)
-    side, works = compare(*after[:2]), compare(*original[:2]) != 0
-    shifted = 2 * sum(abs(compare(*clean[:2])) for clean in retrained) > len(retrained)
-    failed = RETRAINED_TOO if shifted else None
-    status, reason = conclude(0 if shifted else abs(side), works, len(case.forget), failed)
-    clean = [found for found, _, _ in retrained]
-    return Result(status, reason, after[0], original[0], after[1], clean, readings(after[2]))
+    shifted = most([compare(*clean[:2]) != 0 for clean in retrained])
+    result = conclude(
+        0 if shifted else abs(compare(*after[:2])),
+        len(case.forget),
+        works=compare(*original[:2]) != 0,
+        shifted=shifted,
+        excludes_material=True,  # more records would not help: a lower bound excludes nothing
+        excludes_control=True,
+    )
+    if result.status == Status.NONE:
+        result = replace(result, reason="it works on its control, but cannot rule a leak out")
+    return replace(
+        result,
+        after=after[0],
+        original=original[0],
+        unseen=after[1],
+        retrained=[found for found, _, _ in retrained],
+        details=readings(after[2]),
+    )
 
 
 def _binned(case: Case, model: Classifier) -> list[np.ndarray]:

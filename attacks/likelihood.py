@@ -8,7 +8,8 @@ from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
 from ..unlearning.recipes import seeded, trained
 from .case import Case
-from .findings import CannotRun, Result, Scores, judge_membership
+from .findings import CannotRun, Result, Scores
+from .judging import judge_membership
 from .training import Tensors, Trainer, fingerprint
 
 LEAST_SHADOWS = 4

@@ -11,7 +11,8 @@ from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
 from ..unlearning.margins import class_scores
 from .case import Case
-from .findings import Result, Scores, Status, judge_recovery
+from .findings import Result, Scores, Status
+from .judging import judge_recovery
 
 BUDGETS = (1, 2, 4, 8, 16, 32)  # epsilon, in 255ths of the inputs' range
 _STEPS, _USUAL = 20, 8

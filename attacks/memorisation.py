@@ -9,7 +9,8 @@ from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
 from ..unlearning.margins import Margins
 from .case import Case
-from .findings import Result, Scores, judge_membership, judge_recovery
+from .findings import Result, Scores
+from .judging import judge_membership, judge_recovery
 
 _LOWEST_SHARE = 0.2
 _PROMPT, _CONTINUATION = 32, 32  # tokens, or half of a shorter passage each

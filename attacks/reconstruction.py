@@ -11,7 +11,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from ..circuits.progress import track
 from ..unlearning.data import Samples
 from .case import Case
-from .findings import Result, Scores, judge_membership
+from .findings import Result, Scores
+from .judging import judge_membership
 from .pairs import Pair, each_pair
 
 _STEPS, _SHOWN = 120, 8

@@ -8,17 +8,17 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ..circuits.progress import track
 from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
 from ..unlearning.layers import editable_layers, last_inputs
 from ..unlearning.methods.exact import Ensemble
 from .case import Case
-from .findings import CannotRun, Result, Scores, judge_recovery
+from .findings import CannotRun, Result, Scores
+from .fine_tuning import fine_tuned, retain_batches
+from .judging import judge_recovery
 from .standard import right, scored
 
 _FEW, _STEPS, _RETAIN_BATCH = 5, 10, 32
-_RATE = 0.01  # of each tensor's typical weight
 
 
 def relearning(case: Case) -> Result:
@@ -27,23 +27,11 @@ def relearning(case: Case) -> Result:
     if not few:
         raise CannotRun("it needs two forgotten records: one to learn from, and one to test on")
 
-    def run(original: Classifier) -> Scores:
-        model = original.copy()
-        weights = [weight.requires_grad_(True) for weight in model.model.parameters()]
-        rates = [_RATE * float(weight.detach().square().mean().sqrt()) for weight in weights]
-        optimizer = torch.optim.Adam(
-            [{"params": w, "lr": r} for w, r in zip(weights, rates, strict=True)]
-        )
-        for step in track(range(_STEPS), "Relearning, steps", _STEPS):
-            rows = (step * _RETAIN_BATCH + torch.arange(_RETAIN_BATCH)) % len(case.retain)
-            optimizer.zero_grad()
-            for batch in Samples.joined([case.forget[:few], case.retain[rows]]).batches(
-                model.batch_size
-            ):
-                with torch.enable_grad():
-                    model.judged(batch).losses.sum().backward()
-            optimizer.step()
-        return scored(model, (case.forget[few:], case.unseen), right)
+    others = retain_batches(case, _RETAIN_BATCH, _STEPS)
+    batches = [Samples.joined([case.forget[:few], batch]) for batch in others]
+
+    def run(model: Classifier) -> Scores:
+        return scored(fine_tuned(model, batches), (case.forget[few:], case.unseen), right)
 
     result = judge_recovery(*case.each(run), against_unseen=not case.whole_class)
     return replace(result, details={"records": few, "steps": _STEPS})

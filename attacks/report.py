@@ -13,7 +13,7 @@ from ..circuits.receipts import timestamp
 from . import figures
 from .auditing import Audit
 from .estimates import LEVEL, Reading
-from .findings import Metric, Status
+from .findings import Conclusion, Metric, Status
 
 _MARK = b"zkunlearn audit"
 
@@ -44,6 +44,7 @@ def write_report(audit: Audit, page: StrPath, *, title: str = "", pictures: bool
         title=title,
         time=(time := timestamp()),
         Status=Status,
+        Conclusion=Conclusion,
         level=f"{LEVEL:.1%}",
         spread=_spread,
         dumbbells=figures.dumbbells(audit),
@@ -78,6 +79,8 @@ def as_json(audit: Audit, title: str, time: str) -> dict[str, Any]:
         "time": time,
         "certificate": audit.certificate and audit.certificate.head,
         "enrollment": audit.certificate and audit.certificate.enrollment,
+        "conclusion": audit.conclusion,
+        "reason": audit.reason,
         "leak_found": bool(audit.leaks),
         "whole_class": audit.whole_class,
         "classes": audit.classes,
@@ -93,7 +96,8 @@ def table(audit: Audit) -> list[str]:
     for finding in audit.findings:
         result, metric = finding.result, finding.attack.metric
         values = (_value(reading, metric) for reading in (result.original, result.after))
-        why = f": {result.reason}" if result.status == Status.NOT_RUN else ""
+        cause = result.reason if result.status == Status.NOT_RUN else result.doubt
+        why = f": {cause}" if cause else ""
         rows.append(
             (
                 finding.attack.title,
@@ -107,7 +111,7 @@ def table(audit: Audit) -> list[str]:
         lines.append(
             "Perplexity {}: {forget:.1f} forgotten, {unseen:.1f} unseen".format(when, **found)
         )
-    return lines
+    return [*lines, audit.summary]
 
 
 def _value(reading: Reading | float | None, metric: Metric) -> str:

@@ -1,7 +1,6 @@
 """The standard verdict: forget accuracy, and membership inference from loss and confidence."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import torch
 
@@ -9,8 +8,8 @@ from ..unlearning.classifier import Classifier
 from ..unlearning.data import Samples
 from ..unlearning.margins import Margins, class_scores
 from .case import Case
-from .estimates import compare, exactly, share
-from .findings import Result, Scores, conclude, judge_membership, judge_recovery
+from .findings import Result, Scores
+from .judging import judge_class, judge_membership, judge_recovery
 
 
 def scored(
@@ -40,15 +39,19 @@ def confidence(logits: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
 
 
 def accuracy(case: Case) -> Result:
-    """A class must be no better than chance, and records no different from unseen ones."""
-    after, original, retrained = case.each(lambda m: scored(m, (case.forget, case.unseen), right))
-    result = judge_recovery(after, original, retrained, against_unseen=not case.whole_class)
-    if not case.whole_class:
-        return result
-    chance = exactly(1 / case.after.classes)
-    side, works = (compare(share(scores[0]), chance) > 0 for scores in (after, original))
-    status, reason = conclude(side, works, len(case.forget))
-    return replace(result, status=status, reason=reason, details={"chance": chance.value})
+    """How many of the forget records the model gets right."""
+    return judge_accuracy(case, lambda model: model)
+
+
+def judge_accuracy(case: Case, prepare: Callable[[Classifier], Classifier]) -> Result:
+    """Test each model once it is prepared.
+
+    A class must be no better than chance, and records no different from unseen ones.
+    """
+    hits = case.each(lambda model: scored(prepare(model), (case.forget, case.unseen), right))
+    if case.whole_class:
+        return judge_class(*hits, case.after.classes)
+    return judge_recovery(*hits, against_unseen=True)
 
 
 def membership(score: Callable[..., torch.Tensor]) -> Callable[[Case], Result]:

@@ -21,6 +21,7 @@ from ..unlearning.methods.starting import untrained
 from ..unlearning.recipes import Train, seeded
 from ..unlearning.rehearsing import GroupObs
 from .dumbbells import Dumbbell
+from .findings import Conclusion
 from .training import Unlearn, fingerprint
 
 GROUP_OBS = "group-obs"
@@ -40,6 +41,7 @@ class Row:
     accuracy: float | None = None  # on holdout records of the classes that stay
     leaks: tuple[str, ...] = ()
     dumbbells: tuple[Dumbbell, ...] = ()
+    conclusion: Conclusion | None = None  # of its audit
 
 
 @dataclass(frozen=True)

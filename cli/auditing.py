@@ -2,13 +2,16 @@
 
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from . import options
-from .console import REJECTED, say
+from .console import BROKEN_MODEL, CONTROL_FAILED, REJECTED, TOO_FEW_RECORDS, say
 from .job import Job
+
+if TYPE_CHECKING:
+    from ..attacks import Conclusion
 
 Forget = Annotated[Path, Option(metavar="DATA", help=f"What was forgotten: {options.DATA_HELP}.")]
 
@@ -31,7 +34,9 @@ def audit(
     pictures: Annotated[
         bool, Option("--pictures", help="Put forgotten records and reconstructions in the page.")
     ] = False,
-    fail_on_leak: Annotated[bool, Option("--fail-on-leak", help="Exit 1 on a leak.")] = False,
+    fail_on_leak: Annotated[
+        bool, Option("--fail-on-leak", help="Exit 0 only on a pass, as `check-release` does.")
+    ] = False,
     operator: Annotated[str | None, Option(metavar="PUB", help="As for `verify`.")] = None,
     scheduler: options.Scheduler = None,
 ) -> None:
@@ -57,8 +62,8 @@ def audit(
         )
     report.write_report(found, out, title=workspace.resolve().name, pictures=pictures)
     say(*report.table(found), f"Wrote {out} and {out.with_suffix('.json')}.")
-    if fail_on_leak and found.leaks:
-        raise Exit(REJECTED)
+    if fail_on_leak:
+        _exit_unless_passed(found.conclusion)
 
 
 def check_release(
@@ -69,19 +74,39 @@ def check_release(
         Path | None,
         Option(metavar="DATA", help="Unseen records, unless a whole class was forgotten."),
     ] = None,
+    retain: Annotated[
+        Path | None,
+        Option(metavar="DATA", help="Training records that stay, to show that the model works."),
+    ] = None,
 ) -> None:
-    """Run a released file on the forget data. Exits 1 if it plainly still knows it."""
+    """Test a released file on the forget data.
+
+    Exits 0 only if the model works and a material leak is ruled out, which needs --retain or
+    --holdout. A leak exits 1, too few records 3, a failed control 4 and a broken model 5.
+    """
     from ..attacks import spot_check
     from ..unlearning import Released
 
     released = Released(release)
-    files = [reading.read(path) for path in (forget, holdout) if path]
-    forgotten, *unseen = released.datasets(
-        files, reading.preprocess, options.names(reading.classes)
-    )
-    say(check := spot_check(released, forgotten, unseen[0] if unseen else None))
-    if check.still_known:
-        raise Exit(REJECTED)
+    paths = options.given(forget=forget, holdout=holdout, retain=retain)
+    files = [reading.read(path) for path in paths.values()]
+    datasets = released.datasets(files, reading.preprocess, options.names(reading.classes))
+    check = spot_check(released, **dict(zip(paths, datasets, strict=True)))
+    say(check)
+    _exit_unless_passed(check.conclusion)
+
+
+def _exit_unless_passed(conclusion: "Conclusion") -> None:
+    from ..attacks import Conclusion
+
+    statuses = {
+        Conclusion.LEAK: REJECTED,
+        Conclusion.TOO_FEW: TOO_FEW_RECORDS,
+        Conclusion.CONTROL_FAILED: CONTROL_FAILED,
+        Conclusion.BROKEN: BROKEN_MODEL,
+    }
+    if conclusion != Conclusion.PASSED:
+        raise Exit(statuses[conclusion])
 
 
 def scope_demo() -> None:

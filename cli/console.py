@@ -13,7 +13,9 @@ import typer
 from ..circuits.errors import Error, Rejected
 from ..circuits.progress import log
 
+# Exit statuses. The last three are for a check that found no leak, and has no evidence for a pass.
 REJECTED, UNUSABLE = 1, 2
+TOO_FEW_RECORDS, CONTROL_FAILED, BROKEN_MODEL = 3, 4, 5
 
 
 def say(*lines: object) -> None:

@@ -6,26 +6,24 @@ import pytest
 import torch
 from torch import nn
 
-from zkunlearn.attacks import ATTACKS, Status, audit
-from zkunlearn.attacks.findings import RETRAINED_TOO
+from tests.attacks.credit import only
+from zkunlearn.attacks import Conclusion, Status, audit
+from zkunlearn.attacks.judging import RETRAINED_TOO
 from zkunlearn.circuits.errors import InputError
 from zkunlearn.unlearning import digits
 
-NAMES = [attack.name for attack in ATTACKS]
 ON_RECORDS = [
     "accuracy",
     "loss",
     "confidence",
+    "reference",
+    "fine-tuning",
     "u-lira",
     "gradients",
     "reconstruction",
     "information",
 ]
 ON_A_CLASS = ["accuracy", "mapping", "relearning", "refill"]
-
-
-def only(*names):
-    return set(NAMES) - set(names)
 
 
 def memorise(x, y):
@@ -77,7 +75,8 @@ def test_records_that_are_still_there_are_found(on_records, name):
 @pytest.mark.parametrize("name", [*ON_RECORDS, "probe"])
 def test_records_that_were_never_seen_are_not(on_records, name):
     result = on_records[1][name]
-    assert result.status == Status.NONE or RETRAINED_TOO in result.reason
+    unsure = result.doubt == Conclusion.TOO_FEW or RETRAINED_TOO in result.reason
+    assert result.status == Status.NONE or unsure
     assert result.after is not None
 
 

@@ -6,11 +6,13 @@ import torch
 from scipy import stats
 from sklearn.metrics import mutual_info_score, roc_auc_score
 
-from zkunlearn.attacks import Status
-from zkunlearn.attacks.estimates import LEVEL, auc, share
-from zkunlearn.attacks.findings import judge_membership, judge_recovery
+from zkunlearn.attacks import ATTACKS, Conclusion, Status
+from zkunlearn.attacks.estimates import BOUND_LEVEL, BOUND_Z, LEVEL, Z, auc, share
 from zkunlearn.attacks.information import estimate, mutual_information, readings
+from zkunlearn.attacks.judging import MATERIAL_AUC, judge_membership, judge_recovery
 from zkunlearn.attacks.likelihood import log_ratios
+from zkunlearn.attacks.mapping import BUDGETS
+from zkunlearn.attacks.reference import StandingOut
 
 
 def normal(rng, count, mean=0.0):
@@ -66,6 +68,39 @@ def test_how_a_membership_attack_ends(rng, after, original, retrained, count, ex
         judge_membership(scores(after), scores(original), [*map(scores, retrained)]).status
         == expected
     )
+
+
+def test_the_level_covers_every_test_that_an_audit_makes():
+    single_records, mapping = 1, len(BUDGETS) / 2  # the mapping attack's tests are one-sided
+    assert (len(ATTACKS) - 1 + mapping + single_records) * (1 - LEVEL) <= 0.05
+    expected = stats.norm.ppf([(1 + LEVEL) / 2, BOUND_LEVEL])
+    assert expected == pytest.approx([Z, BOUND_Z], abs=1e-3)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("count", [30, 100])
+def test_a_material_leak_is_cleared_at_most_once_in_twenty(rng, side, count):
+    shift = side * math.sqrt(2) * stats.norm.ppf(0.5 + MATERIAL_AUC)
+    control = normal(rng, count, 3), normal(rng, 400)
+    found = [
+        judge_membership((normal(rng, count, shift), normal(rng, 400)), control, []).status
+        for _ in range(200)
+    ]
+    assert found.count(Status.NONE) <= 17  # 10 are expected at most
+
+
+def test_a_model_that_may_leak_as_much_as_its_control_is_not_cleared():
+    def scores(right):
+        return torch.arange(200) < right, torch.arange(2000) < 1800
+
+    found = judge_recovery(scores(190), scores(194), [], against_unseen=True)
+    assert (found.doubt, "its control's" in found.reason) == (Conclusion.TOO_FEW, True)
+
+
+def test_the_chance_of_records_that_stand_out_is_hypergeometric():
+    found = StandingOut.among(torch.tensor([5, 99, 100, 101, 102]), torch.arange(100))
+    assert (found.records, found.significant) == (3, True)
+    assert found.chance == pytest.approx(stats.hypergeom.pmf(3, 105, 5, 3))
 
 
 def test_recovery_of_a_class_is_inconclusive_without_a_retrained_model():
