@@ -1,6 +1,7 @@
 """What a contributor is handed: a record's opening, and an erasure's receipt. Both are JSON."""
 
 import time
+from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
@@ -13,7 +14,7 @@ from .errors import Check, InputError, Rejected
 from .files import StrPath, read_capped
 from .records import Hex32, Time
 from .sumcheck.pedersen import commit_scalar
-from .tlog.entries import Answered, Commitment, Owed, Retrained, Unlearned
+from .tlog.entries import Answered, Commitment, LoggedReport, Owed, Retrained, Unlearned
 
 MAX_RECEIPT_BYTES = 2**28
 
@@ -87,13 +88,36 @@ class Statement(Header, frozen=True):
         return sha256(b"zkunlearn erasure 1\0" + self.encode()).hexdigest()
 
 
-class ModelProofs(Header, frozen=True):
-    """The entry by which a model is owed, and the one that settles it, with their tlog-proofs."""
+def erasure_commitment(erasure: str, enrollment: str, records: Iterable[tuple[int, str]]) -> str:
+    """How a ledger's request commits to its records: by their indexes and commitments on the log.
+
+    Those hide the records perfectly, so nobody can test a guess of one without its opening. The
+    erasure's random id, which is not on the log, keeps the public from linking them to each other.
+    """
+    content = msgspec.json.encode([erasure, enrollment, sorted(records)])
+    return sha256(b"zkunlearn erased records 2\0" + content).hexdigest()
+
+
+class ModelProofs(Header, frozen=True, omit_defaults=True):
+    """The entry by which a model is owed, and the one that settles it, with their tlog-proofs.
+
+    If the answered request commits to its records, `records` has their indexes on the log.
+    """
 
     owed: Owed
     owed_proof: str
     settled: Answered | Retrained | Unlearned | None
     settled_proof: str | None
+    records: tuple[Index, ...] | None = None
+
+    @property
+    def report(self) -> LoggedReport | None:
+        """What the answered request states, if there is one and it has a report."""
+        return self.settled.report if isinstance(self.settled, Answered) else None
+
+    def least_version(self) -> int:
+        """A report and its records need format version 2."""
+        return 1 if self.report is None and self.records is None else 2
 
 
 class Section(Header, frozen=True):
@@ -107,9 +131,10 @@ class Section(Header, frozen=True):
 class Receipt(Document, frozen=True):
     """Where an erasure stood at `time`."""
 
+    newest_version: ClassVar[int] = 2
     noun: ClassVar[str] = "receipt"
 
-    version: Literal[1]
+    version: Literal[1, 2]
     time: Time
     statement: Statement
     proof: str
@@ -131,6 +156,10 @@ class Receipt(Document, frozen=True):
     def records(self) -> list[tuple[int, str]]:
         """Of all sections."""
         return [record for section in self.sections for record in section.statement.records]
+
+    def least_version(self) -> int:
+        """The version that its models need."""
+        return max((model.least_version() for model in self.all_models), default=1)
 
     def signed_bytes(self) -> bytes:
         """What the log's key signs. A note holds no zero byte, so this is never a checkpoint."""

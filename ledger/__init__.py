@@ -5,6 +5,7 @@ from ..verifier.receipts import check_receipt, check_record
 from .api import LedgerApi
 from .embedded import Ledger
 from .errors import Conflict, Gone, NotFound, Pending, TooLarge, Unavailable
+from .making import RequestOrder
 from .messages import NewRecord, Recipe, Selection
 from .stores.settings import Settings
 
@@ -19,6 +20,7 @@ __all__ = [
     "Pending",
     "Receipt",
     "Recipe",
+    "RequestOrder",
     "Selection",
     "Settings",
     "TooLarge",

@@ -7,11 +7,11 @@ import msgspec
 from sqlalchemy import Connection, Select, delete, func, insert, select
 
 from ..circuits.errors import InputError
-from ..circuits.receipts import Statement
-from ..circuits.tlog.entries import Owed
+from ..circuits.receipts import Statement, erasure_commitment
+from ..circuits.tlog.entries import Owed, Stored
 from .messages import MAX_PAGE, Debt
 from .stores import log
-from .stores.schema import debts, erasures, lineage, members, models, records, requests
+from .stores.schema import debts, entries, erasures, lineage, members, models, records, requests
 
 _TRAINED = records.join(members, members.c.record == records.c.entry).join(
     lineage, lineage.c.dataset == members.c.dataset
@@ -30,6 +30,22 @@ def trained_records(db: Connection, erasure: str, enrollment: str) -> list[Any]:
     own = records.c.erasure == erasure, lineage.c.enrollment == enrollment
     query = select(records).select_from(_TRAINED).where(*own).distinct()
     return list(db.execute(query.order_by(records.c.entry)))
+
+
+def records_commitment(db: Connection, erasure: str, enrollment: str) -> str:
+    """The commitment by which a model's request names the erased records that it was trained on."""
+    logged = _TRAINED.join(entries, entries.c.number == records.c.entry)
+    own = records.c.erasure == erasure, lineage.c.enrollment == enrollment
+    rows = db.execute(select(records.c.entry, entries.c.data).select_from(logged).where(*own))
+    found = {row.entry: msgspec.json.decode(row.data, type=Stored).commitment for row in rows}
+    return erasure_commitment(erasure, enrollment, found.items())
+
+
+def pending_requests(db: Connection, enrollment: str) -> list[str]:
+    """The requests that a model is owed for, and that no logged certificate answers."""
+    query = select(requests.c.digest).join(debts, debts.c.request == requests.c.digest)
+    unanswered = requests.c.enrollment == enrollment, requests.c.answer.is_(None)
+    return sorted(db.scalars(query.where(*unanswered).distinct()))
 
 
 def decided(db: Connection, erasure: str) -> dict[str, str | None]:

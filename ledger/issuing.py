@@ -22,7 +22,7 @@ def receipt(stores: Stores, erasure: str) -> Receipt:
     indexes = (max(debt.entry, debt.settlement or 0) for _, owed in found for debt in owed)
     with stores.signed(covering=max([row.entry, *indexes])) as (db, signed):
         *earlier, last = (_section(db, signed, *item) for item in found)
-    draft = Receipt(1, timestamp(), last.statement, last.proof, last.models, tuple(earlier), b"")
+    draft = Receipt(2, timestamp(), last.statement, last.proof, last.models, tuple(earlier), b"")
     return replace(draft, signature=signed.signer.private.sign(draft.signed_bytes()))
 
 
@@ -36,5 +36,9 @@ def _section(db: Connection, signed: Signed, row: Any, owed: list[Any]) -> Secti
         assert isinstance(entry, Owed)
         assert isinstance(settled, Answered | Retrained | Unlearned | None)
         proof = debt.settlement and signed.proof(debt.settlement)
-        models.append(ModelProofs(entry, signed.proof(debt.entry), settled, proof))
+        model = ModelProofs(entry, signed.proof(debt.entry), settled, proof)
+        if model.report is not None:
+            trained = debts.trained_records(db, row.id, entry.enrollment)
+            model = replace(model, records=tuple(record.entry for record in trained))
+        models.append(model)
     return Section(erasures.statement_of(row), signed.proof(row.entry), tuple(models))

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -20,14 +21,37 @@ from .reading import unsealed
 from .stores.together import Stores
 
 _POLL_SECONDS = 0.5
+_MOST_SEARCHES = 3  # for one request, while other requests for the model keep overtaking it
+
+
+@dataclass(frozen=True)
+class RequestOrder:
+    """All that a maker is given to make one model's request for one erasure."""
+
+    recipe: Recipe
+    evidence: Path  # a folder with the model's logged chain
+    records: Iterator[bytes]  # the erased records that the model was trained on
+    pending: list[bytes]  # the model's requests that are logged and not yet answered
+    commitment: str  # to the records. A request that has a report must hold this one
 
 
 class RequestMaker(Protocol):
-    """Makes a request that follows the chain in `evidence`. `zkunlearn.unlearning` has one."""
+    """Makes a model's request for an erasure. `zkunlearn.unlearning.erasing` has one."""
 
-    def __call__(self, recipe: Recipe, evidence: Path, records: Iterator[bytes]) -> bytes:
+    def __call__(self, order: RequestOrder, /) -> bytes:
         """The request's bytes. `CannotForget` is final; after any other error it is tried again."""
         ...
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A request that is not yet kept, and the state of the ledger that it was made for."""
+
+    digest: str | None  # None if no request can be made
+    data: bytes
+    commitment: str
+    known_requests: set[str]
+    seconds: float  # that making it took
 
 
 LastLook = Callable[[str, str, Iterator[bytes]], None]  # an enrollment, its request, the records
@@ -75,31 +99,65 @@ def _attempt(
     """Make and keep one request. Returns what went wrong, if another try may do better."""
     if maker is None:
         return RuntimeError("this ledger was opened without a request maker")
-    if _seconds_left(stores, erasure) <= 0:
-        return TimeoutError()
+    for searches_left in reversed(range(_MOST_SEARCHES)):
+        if _seconds_left(stores, erasure) <= 0:
+            return TimeoutError()
+        try:
+            draft = _make(stores, erasure, enrollment, recipe, maker)
+        except Exception as error:
+            return error
+        with stores.writing() as db:
+            row = erasures.find_erasure(db, erasure)
+            if row.entry is not None or enrollment in debts.decided(db, erasure):
+                break
+            if debts.records_commitment(db, erasure, enrollment) != draft.commitment:
+                return RuntimeError("the model's lineage grew meanwhile")
+            overtaken = models.logged_requests(db, enrollment) != draft.known_requests
+            time_for_another = row.deadline > time.time() + 2 * draft.seconds
+            if overtaken and searches_left and time_for_another:
+                continue  # search again, on top of the request that came first
+            if draft.digest is not None:
+                models.keep_request(stores, db, enrollment, draft.digest, draft.data)
+            debts.record(db, erasure, enrollment, draft.digest)
+            break
+    return None
+
+
+def _make(
+    stores: Stores, erasure: str, enrollment: str, recipe: Recipe, maker: RequestMaker
+) -> _Draft:
+    """Run the maker on the model as it now stands, and check what it returns."""
+    started = time.time()
+    _log_workspace_steps(stores, enrollment, recipe)
     with stores.database.reading() as db:
-        model, rows = models.status(db, enrollment), debts.trained_records(db, erasure, enrollment)
-    digest = data = None
+        # Read first, so that a request or a record which arrives during these reads is noticed.
+        known = models.logged_requests(db, enrollment)
+        commitment = debts.records_commitment(db, erasure, enrollment)
+        rows = debts.trained_records(db, erasure, enrollment)
+        model = models.status(db, enrollment)
+        pending = [models.read(stores, own) for own in debts.pending_requests(db, enrollment)]
     try:
         with tempfile.TemporaryDirectory() as folder:
             write_evidence(model, lambda digest: models.read(stores, digest), Path(folder))
             records = (b"".join(pieces) for _, pieces in unsealed(stores, rows))
-            data = _in_time(stores, erasure, lambda: maker(recipe, Path(folder), records))
-        (digest,), _ = models.history_of(stores, model).admit([data])
+            order = RequestOrder(recipe, Path(folder), records, pending, commitment)
+            data = _in_time(stores, erasure, partial(maker, order))
     except (CannotForget, Gone) as error:
         log.info("No request can be made for model %s: %s", enrollment, error)
-    except Exception as error:
-        return error
-    with stores.writing() as db:
-        fenced = erasures.find_erasure(db, erasure).entry is None
-        same_records = len(debts.trained_records(db, erasure, enrollment)) == len(rows)
-        if fenced and not same_records:
-            return RuntimeError("the model's lineage grew meanwhile")
-        if fenced and enrollment not in debts.decided(db, erasure):
-            if digest and data:
-                models.keep_request(stores, db, enrollment, digest, data)
-            debts.record(db, erasure, enrollment, digest)
-    return None
+        return _Draft(None, b"", commitment, known, time.time() - started)
+    _log_workspace_steps(stores, enrollment, recipe)
+    with stores.database.reading() as db:
+        model = models.status(db, enrollment)
+    ((digest, report),) = models.history_of(stores, model).pending([data]).reports.items()
+    if report is not None and report.records != commitment:
+        raise RuntimeError("the maker's request does not hold the commitment that it was given")
+    return _Draft(digest, data, commitment, known, time.time() - started)
+
+
+def _log_workspace_steps(stores: Stores, enrollment: str, recipe: Recipe) -> None:
+    """A request that is made in a workspace follows its newest step, which the log must hold."""
+    if recipe.workspace is not None:
+        models.catch_up(stores, enrollment, Path(recipe.workspace))
 
 
 def _look(stores: Stores, erasure: str, last_look: LastLook) -> Exception | None:

@@ -1,6 +1,7 @@
 """Registered models: their lineage, their one chain of certificates, and their withdrawal."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,7 +11,8 @@ from sqlalchemy import Connection, insert, select, update
 
 from ..circuits.envelope import parse
 from ..circuits.errors import Check, InputError, Rejected
-from ..circuits.records import Certificate
+from ..circuits.evidence import EvidenceFolder
+from ..circuits.records import Certificate, Enrollment
 from ..circuits.tlog.entries import (
     Answered,
     Certified,
@@ -22,6 +24,7 @@ from ..circuits.tlog.entries import (
 )
 from ..verifier.backends import backend_of
 from ..verifier.history import History
+from ..verifier.log import logged_report
 from . import datasets, debts
 from .errors import Conflict, NotFound
 from .messages import ModelStatus, Recipe, Registration, Step, Withdrawal, withdrawal_bytes
@@ -78,8 +81,24 @@ def submit(stores: Stores, step: Step) -> ModelStatus:
         for digest, data in zip(record.header.requests, step.requests, strict=True):
             keep_request(stores, db, first.digest, digest, data)
         stores.blobs.write(f"evidence-{record.digest}", [step.certificate])
-        _log_certificate(db, Certified(first.digest, history.steps, record.digest), record.header)
+        _log_certificate(db, history, record.header)
         return status(db, first.digest)
+
+
+def catch_up(stores: Stores, enrollment: str, workspace: Path) -> None:
+    """Verify and log the certificates that a model's workspace holds and the log lacks."""
+    folder = EvidenceFolder(workspace / "evidence")
+    if parse(folder.enrollment(), Enrollment).digest != enrollment:
+        raise InputError(f"{workspace} holds another model; register this one with its own")
+    with stores.database.reading() as db:
+        logged = len(status(db, enrollment).chain)
+    for step in folder.steps()[logged:]:
+        submit(stores, Step(folder.certificate(step), list(folder.requests(step))))
+
+
+def logged_requests(db: Connection, enrollment: str) -> set[str]:
+    """The digests of all of a model's requests, answered or not."""
+    return set(db.scalars(select(requests.c.digest).where(requests.c.enrollment == enrollment)))
 
 
 def keep_request(stores: Stores, db: Connection, enrollment: str, digest: str, data: bytes) -> None:
@@ -175,8 +194,13 @@ def _check_follows(model: ModelStatus, previous: str) -> None:
         raise Conflict("the certificate does not follow the log's last one: a model has one chain")
 
 
-def _log_certificate(db: Connection, entry: Certified, header: Certificate) -> None:
-    answers = [Answered(entry.enrollment, digest, entry.certificate) for digest in header.requests]
+def _log_certificate(db: Connection, history: History, header: Certificate) -> None:
+    """Log the newest certificate of a history, and each of its answers."""
+    entry = Certified(history.enrollment.digest, history.steps, history.latest.digest)
+    answers = [
+        Answered(entry.enrollment, digest, entry.certificate, logged_report(history, digest))
+        for digest in header.requests
+    ]
     indexes = log.append(db, [entry, *answers])
     row = {"enrollment": entry.enrollment, "step": entry.step, "digest": entry.certificate}
     db.execute(insert(certificates).values(row))

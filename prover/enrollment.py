@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from msgspec.structs import replace
 
 from ..circuits import envelope, keys, release
 from ..circuits.errors import InputError, Rejected
@@ -18,21 +17,11 @@ from ..circuits.ezkl.srs import DEFAULT_LOGROWS, Srs
 from ..circuits.files import StrPath, write_new
 from ..circuits.fixed_point import MAX_EXPONENT, exponent_for, to_steps, to_weights
 from ..circuits.progress import track
-from ..circuits.records import (
-    EZKL,
-    FISHER_BLOCKS,
-    LAYER,
-    MAX_EARLIER_MODELS,
-    MAX_EARLIER_REQUESTS,
-    SUMCHECK,
-    EarlierModel,
-    Enrollment,
-    Predecessor,
-    Tensor,
-)
+from ..circuits.records import EZKL, FISHER_BLOCKS, LAYER, SUMCHECK, Enrollment, Predecessor, Tensor
 from ..verifier import verify
 from ..verifier.chain import verified_history
 from ..verifier.graph import check_graph, external_data
+from ..verifier.predecessors import describe_predecessor
 from .backends import prover_of
 from .curvature import integer_blocks, integer_factor
 from .fisher import Sketch
@@ -135,35 +124,13 @@ def commit(
 def predecessor_of(evidence: StrPath, srs: StrPath | None = None) -> Predecessor:
     """Verify the chain of a model that is being replaced, and describe it for `commit`.
 
-    The models that it replaced in its turn are carried along. Past the format's limits, the oldest
-    models and requests are counted and no longer named. `srs` is as for `verify`.
+    `srs` is as for `verify`.
     """
     try:
         history = verified_history(evidence, srs)
     except Rejected as error:
         raise InputError(f"the earlier chain in {evidence} is not valid: {error}") from error
-    header = history.enrollment.header
-    replaced = EarlierModel(
-        enrollment=history.enrollment.digest,
-        head=history.latest.digest,
-        operator=header.operator,
-        steps=history.steps,
-        requests=len(history.answered),
-        listed=tuple(history.answered),
-    )
-    before = header.predecessor or Predecessor((), 0, 0)
-    models = [replaced, *before.models]
-    described, room = [], MAX_EARLIER_REQUESTS
-    for model in models[:MAX_EARLIER_MODELS]:
-        newest = model.listed[max(len(model.listed) - room, 0) :]
-        described.append(replace(model, listed=newest))
-        room -= len(newest)
-    too_old = models[MAX_EARLIER_MODELS:]
-    return Predecessor(
-        models=tuple(described),
-        older_models=before.older_models + len(too_old),
-        older_requests=before.older_requests + sum(model.requests for model in too_old),
-    )
+    return describe_predecessor(history, history.steps)
 
 
 def check_size(tensors: Sequence[Tensor], backend: str) -> None:

@@ -1,5 +1,7 @@
 """Small workspaces without torch."""
 
+from hashlib import sha256
+
 import numpy as np
 import onnx
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -8,6 +10,7 @@ from onnx import TensorProto, helper
 from zkunlearn.circuits.evidence import EvidenceFolder
 from zkunlearn.circuits.fixed_point import to_steps
 from zkunlearn.circuits.mask import Mask
+from zkunlearn.circuits.records import Report
 from zkunlearn.circuits.release import EDITABLE, EditableFile
 from zkunlearn.circuits.requests import sign_request
 from zkunlearn.prover.enrollment import Layer, commit, write_model
@@ -42,14 +45,22 @@ def moments(rng, groups, columns, samples=None):
 
 
 def enrolled(
-    root, shapes, rng, parameters=None, requesters=(), weights=None, samples=None, srs=None
+    root,
+    shapes,
+    rng,
+    parameters=None,
+    requesters=(),
+    weights=None,
+    samples=None,
+    srs=None,
+    predecessor=None,
 ):
     weights = weights or [rng.normal(size=shape) for shape in shapes]
     layers = [Layer(f"w{k}", 1, moments(rng, g, n, samples)) for k, (g, _, n) in enumerate(shapes)]
     space = Workspace(root)
     with space.creating() as draft:
         tensors = write_model(draft, onnx_model(weights), layers)
-        commit(draft, tensors, OPERATOR, requesters, parameters, srs)
+        commit(draft, tensors, OPERATOR, requesters, parameters, srs, predecessor)
     return space
 
 
@@ -63,12 +74,40 @@ def random_masks(space, rng, share=0.1):
     return masks
 
 
-def request(space, masks, name="request.zku", key=OPERATOR):
+def no_masks(space):
+    return [np.zeros(t.view_shape, bool) for t in history(space).enrollment.header.tensors]
+
+
+def report(**changes):
+    """An edit that was measured on the release, and cost nothing."""
+    fields = {
+        "time": "2027-01-04T12:00:00Z",
+        "records": "cd" * 32,
+        "outcome": "edited",
+        "basis": "release",
+        "reference": "learner",
+        "drop": 0,
+        "error": 10_000,
+        "budget": 30_000,
+        "unseen": True,
+        "includes": {},
+    }
+    return Report(**fields | changes)
+
+
+def request(space, masks, name="request.zku", key=OPERATOR, report=None):
     chain = history(space)
     mask = Mask.of(chain.enrollment.header.tensors, masks)
     path = space.root.parent / name
-    path.write_bytes(sign_request(mask, chain.enrollment.digest, chain.latest.digest, key))
+    path.write_bytes(sign_request(mask, chain.enrollment.digest, chain.latest.digest, key, report))
     return path
+
+
+def relabel_as_version_1(path):
+    """Rewrite one of the operator's records with the first format's number, and sign it again."""
+    signed = bytearray(path.read_bytes()[:-64])
+    signed[10] = 1
+    path.write_bytes(signed + OPERATOR.sign(b"zkunlearn" + sha256(signed).digest()))
 
 
 def steps(space):

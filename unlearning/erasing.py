@@ -9,7 +9,7 @@ import numpy as np
 
 from ..circuits.errors import InputError
 from ..circuits.progress import log
-from ..ledger import Recipe
+from ..ledger import Recipe, RequestOrder
 from .data import Labelled
 from .data_files import read_arrays, read_data
 from .models import Model, load_model
@@ -21,11 +21,12 @@ from .user_code import load_function
 _NAME = Path("the erased records")
 
 
-def make_request(recipe: Recipe, evidence: Path, records: Iterator[bytes]) -> bytes:
-    """A request to forget the samples in these records."""
-    model, (forgotten, retained, *unseen) = load_job(recipe, records)
+def make_request(order: RequestOrder) -> bytes:
+    """A request to forget the samples in an erasure's records."""
+    recipe = order.recipe
+    model, (forgotten, retained, *unseen) = load_job(recipe, order.records)
     made = request(
-        evidence,
+        order.evidence,
         model.module,
         forgotten,
         retained,

@@ -4,18 +4,27 @@ A digest covers a record's input and not its label, whose class index depends on
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from ..circuits.commitments import RecordsOpening, commit_records, opening_path
+from ..circuits.files import StrPath
 from .data import Data, Source
-from .raw_data import DataFile
+from .data_files import read_data
+from .raw_data import IMAGE_FORMATS, DataFile
 from .several import named
 
-__all__ = ["RecordsOpening", "commit_records", "opening_path", "record_digests"]
+__all__ = [
+    "RecordsOpening",
+    "commit_records",
+    "opening_path",
+    "read_record_digests",
+    "record_digests",
+]
 
 
 def record_digests(data: Data | DataFile) -> list[bytes]:
@@ -33,6 +42,16 @@ def record_digests(data: Data | DataFile) -> list[bytes]:
         for row in range(len(batch)):
             digests.append(_digest({name: values[row] for name, values in inputs.items()}))
     return digests
+
+
+def read_record_digests(
+    path: StrPath, *, label: str | None = None, ignore: Collection[str] = ()
+) -> list[bytes]:
+    """The digests of the records in a data file, in a folder of images, or of a single image."""
+    path = Path(path)
+    if path.is_file() and Image.registered_extensions().get(path.suffix.lower()) in IMAGE_FORMATS:
+        return [_digest(path)]
+    return record_digests(read_data(path, label=label, ignore=ignore))
 
 
 def _digest(record: Any) -> bytes:

@@ -12,6 +12,7 @@ from ..circuits.tlog.entries import (
     Enrolled,
     Entry,
     Erased,
+    LoggedReport,
     Owed,
     Requested,
     Retrained,
@@ -38,6 +39,9 @@ class CheckedLog:
         default_factory=dict
     )  # and what answers them
     owed: dict[str, dict[str, str | None]] = field(default_factory=dict)  # by erasure's statement
+    reports: dict[tuple[str, str], LoggedReport | None] = field(
+        default_factory=dict
+    )  # of each answer, by enrollment and request
     withdrawn: set[str] = field(default_factory=set)
 
     def check_chain(self, history: History) -> None:
@@ -52,6 +56,18 @@ class CheckedLog:
         answers = {request: by for request, by in self.requests[enrollment].items() if by}
         true = {request: certificates[step - 1] for request, step in history.answered.items()}
         require(answers == true, Check.LOG_CHAIN, "the log misstates what the certificates answer")
+        faithful = all(
+            self.reports[enrollment, request] == logged_report(history, request) for request in true
+        )
+        require(faithful, Check.LOG_CHAIN, "the log misstates what a request reports")
+
+
+def logged_report(history: History, request: str) -> LoggedReport | None:
+    """What the log must say of a request that this chain answers."""
+    report = history.reports[request]
+    if report is None:
+        return None
+    return LoggedReport(report.outcome, history.bases[request], report.records)
 
 
 def check_log(
@@ -98,6 +114,7 @@ def _note_entry(log: CheckedLog, entry: Entry) -> None:
         fits = requests.get(entry.request, "") is None and chain[-1:] == [entry.certificate]
         require(fits, Check.LOG_CHAIN, "the log holds an answer without its request or certificate")
         requests[entry.request] = entry.certificate
+        log.reports[entry.enrollment, entry.request] = entry.report
     elif isinstance(entry, Owed):
         fits = entry.statement in log.owed and (entry.request is None or entry.request in requests)
         require(fits, Check.LOG_CHAIN, "the log holds a debt without its erasure or request")

@@ -1,17 +1,27 @@
 """Checks a receipt, and a contributor's record, offline against the log's public key."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..circuits.errors import Check, require
 from ..circuits.files import StrPath
-from ..circuits.receipts import ModelProofs, Opening, Receipt, Section, record_commitment
+from ..circuits.receipts import (
+    ModelProofs,
+    Opening,
+    Receipt,
+    Section,
+    Statement,
+    erasure_commitment,
+    record_commitment,
+)
+from ..circuits.records import Basis, Outcome
 from ..circuits.tlog.entries import Answered, Entry, Erased, Stored, Unlearned
 from ..circuits.tlog.notes import Checkpoint, LogKey, check_proof
 from .log import CheckedLog
+from .reports import outcome_in_words
 
 _STATES = {
-    "certified": "edited: the ledger verified and logged the certificate {certificate}",
+    "certified": "the ledger verified and logged the certificate {certificate}",
     "retrained": "withdrawn, on its operator's signed word. No proof backs that",
     "unlearned": "unlearned by {method}, on its operator's signed word. No proof backs that",
     "awaiting certificate": "STILL OWED: a request is logged, and no certificate answers it yet",
@@ -19,7 +29,7 @@ _STATES = {
 }
 NOT_SHOWN = (
     "that no copy of a key or a record exists, in a backup or anywhere else",
-    "that a model forgot: a certificate shows only that its edit was made",
+    "that a model forgot: a certificate shows only that its request was carried out",
     "anything about models that were not registered with this ledger",
     "that the log shows everybody one history; `zkunlearn ledger audit` checks that",
 )
@@ -37,6 +47,22 @@ class ModelVerdict:
     request: str | None
     certificate: str | None
     method: str | None = None
+    outcome: Outcome | None = None  # what the answered request states, if it has a report
+    basis: Basis | None = None
+    covers_your_record: bool | None = None  # whether it commits to the given record, if one is
+
+    def __str__(self) -> str:
+        state = _STATES[self.state].format(certificate=self.certificate, method=self.method)
+        if self.state != "certified":
+            return state
+        if self.outcome is None or self.basis is None:
+            return f"edited: {state}. Its request states no outcome"
+        stated = outcome_in_words(self.outcome, self.basis)
+        text = f"{stated}, on the requester's signed word; {state}"
+        if self.covers_your_record is None:
+            return text
+        commits = "commits" if self.covers_your_record else "does NOT commit"
+        return f"{text}. The request {commits} to your record"
 
 
 @dataclass(frozen=True)
@@ -54,9 +80,7 @@ class ReceiptVerdict:
     not_shown: tuple[str, ...]
 
     def __str__(self) -> str:
-        models = [
-            f"  Model {m.enrollment}: {_STATES[m.state].format(**vars(m))}" for m in self.models
-        ]
+        models = [f"  Model {model.enrollment}: {model}" for model in self.models]
         copies = (
             f"  Copies:  at least {self.exports} exported data set(s) are beyond the ledger's reach"
         )
@@ -101,6 +125,8 @@ def check_receipt(
     """
     key, statement = LogKey.load(key), receipt.statement
     key.check(receipt.signature, receipt.signed_bytes())
+    reason = f"the receipt has a field that format version {receipt.version} lacks"
+    require(receipt.least_version() <= receipt.version, Check.FORMAT, reason)
     earlier = tuple(section.statement.digest() for section in receipt.earlier)
     require(earlier == statement.earlier, Check.RECEIPT, "the receipt lacks an earlier erasure")
     checkpoints = {found for section in receipt.sections for found in _check_section(section, key)}
@@ -112,7 +138,11 @@ def check_receipt(
     if opening is not None:
         covered = (opening.index, opening.commitment) in receipt.records
         require(covered, Check.RECORD, "the receipt does not cover this record")
-    models = tuple(map(_verdict, receipt.all_models))
+    models = tuple(
+        _verdict(model, section.statement, opening)
+        for section in receipt.sections
+        for model in section.models
+    )
     return ReceiptVerdict(
         erasure=statement.erasure,
         shredded_at=statement.time,
@@ -138,6 +168,8 @@ def _check_section(section: Section, key: LogKey) -> list[Checkpoint]:
     listed = [model.owed.enrollment for model in section.models]
     whole = set(section.statement.models) <= set(listed) and len(set(listed)) == len(listed)
     require(whole, Check.RECEIPT, "the receipt leaves out a model, or repeats one")
+    for model in section.models:
+        _check_committed_records(model, section.statement)
     return checkpoints
 
 
@@ -149,10 +181,31 @@ def _check_links(model: ModelProofs, statement: str) -> None:
     require(same_model and same_request, Check.RECEIPT, "a model is settled by another's entry")
 
 
-def _verdict(model: ModelProofs) -> ModelVerdict:
+def _check_committed_records(model: ModelProofs, statement: Statement) -> None:
+    """The records that a receipt lists for a model must be those that its request commits to."""
+    if model.report is None:
+        require(model.records is None, Check.RECEIPT, "the receipt lists records without a request")
+        return
+    indexes, erased = model.records or (), dict(statement.records)
+    reason = "the receipt lists no records for a request, or some that this erasure did not take"
+    require(indexes and set(indexes) <= erased.keys(), Check.RECEIPT, reason)
+    records = [(index, erased[index]) for index in indexes]
+    commitment = erasure_commitment(statement.erasure, model.owed.enrollment, records)
+    reason = "a model's request commits to other records than the receipt lists"
+    require(commitment == model.report.records, Check.RECEIPT, reason)
+
+
+def _verdict(model: ModelProofs, statement: Statement, opening: Opening | None) -> ModelVerdict:
     owed, settled = model.owed, model.settled
     if isinstance(settled, Answered):
-        return ModelVerdict(owed.enrollment, "certified", owed.request, settled.certificate)
+        certified = ModelVerdict(owed.enrollment, "certified", owed.request, settled.certificate)
+        if settled.report is None:
+            return certified
+        covered = None
+        if opening is not None and (opening.index, opening.commitment) in statement.records:
+            covered = opening.index in (model.records or ())
+        outcome, basis = settled.report.outcome, settled.report.basis
+        return replace(certified, outcome=outcome, basis=basis, covers_your_record=covered)
     if isinstance(settled, Unlearned):
         return ModelVerdict(owed.enrollment, "unlearned", owed.request, None, settled.method)
     waiting = "awaiting certificate" if owed.request else "awaiting retraining"

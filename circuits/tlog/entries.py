@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from ..envelope import Header
 from ..errors import Check, Rejected, require
-from ..records import Hex32
+from ..records import Basis, Hex32, Outcome
 
 Commitment = Annotated[str, Meta(pattern=r"^[0-9a-f]{96}$", max_length=96)]
 MethodName = Annotated[str, Meta(pattern=r"^[a-z0-9+-]+$(?!\n)", max_length=32)]
@@ -54,12 +54,21 @@ class Certified(Header, frozen=True, tag="certificate"):
     certificate: Hex32
 
 
-class Answered(Header, frozen=True, tag="answer"):
+class LoggedReport(Header, frozen=True):
+    """What a receipt needs of a request's report. `basis` is the one that the chain bears out."""
+
+    outcome: Outcome
+    basis: Basis
+    records: Hex32  # the request's hiding commitment
+
+
+class Answered(Header, frozen=True, tag="answer", omit_defaults=True):
     """One of the requests that a verified certificate answers."""
 
     enrollment: Hex32
     request: Hex32
     certificate: Hex32
+    report: LoggedReport | None = None  # None if the request states no outcome
 
 
 class Retrained(Header, frozen=True, tag="retrained"):

@@ -1,7 +1,6 @@
 """Reaching a ledger, in its folder or at its URL. This is where its request maker is wired in."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +10,7 @@ from ...circuits.errors import InputError
 
 if TYPE_CHECKING:
     from ...circuits.tlog import notes
-    from ...ledger import Ledger, LedgerApi, Recipe
+    from ...ledger import Ledger, LedgerApi, RequestOrder
     from ...verifier.log import CheckedLog
 
 TOKEN_VARIABLE = "ZKUNLEARN_TOKEN"
@@ -60,10 +59,10 @@ def embedded(folder: Path) -> "Ledger":
     return Ledger(folder, _make_request)
 
 
-def _make_request(recipe: "Recipe", evidence: Path, records: Iterator[bytes]) -> bytes:
+def _make_request(order: "RequestOrder") -> bytes:
     from ...unlearning.erasing import make_request  # torch loads only if a model is owed
 
-    return make_request(recipe, evidence, records)
+    return make_request(order)
 
 
 def check_new(path: Path | None) -> None:

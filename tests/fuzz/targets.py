@@ -9,15 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec.structs import replace
 
+from tests import kit
 from zkunlearn.circuits import envelope
+from zkunlearn.circuits.commitments import RecordsOpening, commit_records
 from zkunlearn.circuits.errors import Error
 from zkunlearn.circuits.ezkl.plan import Plan
 from zkunlearn.circuits.mask import Mask
 from zkunlearn.circuits.receipts import Opening, Receipt
-from zkunlearn.circuits.records import Certificate, Enrollment, Request
+from zkunlearn.circuits.records import Certificate, EarlierModel, Enrollment, Predecessor, Request
 from zkunlearn.circuits.tlog import notes
-from zkunlearn.circuits.tlog.entries import Certified, decode_entry
+from zkunlearn.circuits.tlog.entries import Answered, Certified, LoggedReport, decode_entry
 from zkunlearn.circuits.tlog.tiles import decode_bundle
 from zkunlearn.verifier.backends import backend_of
 from zkunlearn.verifier.graph import check_graph
@@ -58,6 +61,23 @@ def enrollment(data):
         Plan(header)
     else:
         backend_of(header).check_enrollment(envelope.Record(header, body, "", b""))
+
+
+def request_header(data):
+    header = envelope.decode_header(data, Request)
+    with suppress(Error):
+        header.check(masked=0)
+    header.check(masked=1)
+
+
+def predecessor(data):
+    envelope.decode_header(data, Predecessor).check()
+
+
+def records_opening(data):
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(data)
+        RecordsOpening.load(file.name).commitment()
 
 
 def mask(data):
@@ -103,13 +123,27 @@ SEEDS = {
         *(header_and_body(SMALL, most) for most in (200, None)),
         header_and_body(TESTS / "halo2/stored-ezkl-chain-v1/evidence/enrollment.zku", 0),
     ],
+    request_header: [
+        replace(
+            envelope.parse(REQUEST, Request).header, report=kit.report(includes={"11" * 32: 5})
+        ).encode()
+    ],
+    predecessor: [
+        Predecessor(
+            (EarlierModel("00" * 32, "11" * 32, "22" * 32, 1, 2, ("33" * 32,)),), 1, 3
+        ).encode()
+    ],
+    records_opening: [commit_records([b"one", b"two"])[1].text()],
     mask: [envelope.parse(REQUEST, Request).body],
     graph: [(CHAIN / "release/model.onnx").read_bytes()],
     receipt: [(LEDGER / name).read_bytes() for name in ("receipt.json", "kept.json")],
     checkpoint: [
         text.encode() for text in (NOTE, notes.format_proof(1, [bytes(32)], NOTE), str(SIGNER.key))
     ],
-    entries: [Certified("00" * 32, 1, "11" * 32).encode()],
+    entries: [
+        Certified("00" * 32, 1, "11" * 32).encode(),
+        Answered(*["00" * 32] * 3, LoggedReport("edited", "copy", "11" * 32)).encode(),
+    ],
 }
 TARGETS = {target.__name__: target for target in SEEDS}
 

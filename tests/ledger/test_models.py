@@ -26,18 +26,22 @@ from zkunlearn.verifier import check_log, verify
 
 
 class Maker:
-    """Masks a few weights, and notes the records that it was given."""
+    """Masks a few weights on top of the pending ones, and notes what it was given."""
 
-    def __init__(self, key=kit.OPERATOR):
-        self.seen, self.key = [], key
+    def __init__(self, key=kit.OPERATOR, **report):
+        self.seen, self.orders, self.key, self.report = [], [], key, report
 
-    def __call__(self, recipe, evidence, records):
-        self.seen.append(sorted(records))
-        chain = kit.History.read(EvidenceFolder(evidence))
-        tensors = chain.enrollment.header.tensors
+    def __call__(self, order):
+        self.seen.append(sorted(order.records))
+        self.orders.append(order)
+        chain = kit.History.read(EvidenceFolder(order.evidence))
+        tensors, pending = chain.enrollment.header.tensors, chain.pending(order.pending)
         masks = [np.arange(t.size) % 7 == len(self.seen) for t in tensors]
-        digests = chain.enrollment.digest, chain.latest.digest
-        return sign_request(Mask.of(tensors, masks), *digests, self.key)
+        mask, includes = Mask.of(tensors, masks) | pending.mask, pending.includes
+        if self.report.get("outcome") == "not-needed":
+            mask, includes = Mask.empty(tensors), {}
+        report = kit.report(**{"records": order.commitment, "includes": includes} | self.report)
+        return sign_request(mask, chain.enrollment.digest, chain.latest.digest, self.key, report)
 
 
 def failing(error):
@@ -130,7 +134,8 @@ def test_a_subjects_shred_waits_for_its_single_records_too(market):
 
 
 @pytest.mark.parametrize(
-    "maker", [None, failing(OSError()), Maker(kit.STRANGER), lambda *_: b"junk"]
+    "maker",
+    [None, failing(OSError()), Maker(kit.STRANGER), Maker(records="ab" * 32), lambda *_: b"junk"],
 )
 def test_past_the_deadline_it_shreds_anyway(market, maker):
     market.maker = maker

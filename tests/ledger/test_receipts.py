@@ -30,6 +30,7 @@ def case(tmp_path_factory):
         ann, bob = ledger.put("ann", b"a"), ledger.put("bob", b"b")
         space = kit.enrolled(root / "space", [(1, 3, 3)], np.random.default_rng(0))
         register(ledger, space)
+        untrained = ledger.put("ann", b"put after the export")
         early, other = ledger.shred(subject="ann"), ledger.shred(subject="bob")
         receipt, other = settle(ledger, early), ledger.receipt(other.statement.erasure)
         ledger.put("ann", b"again")
@@ -50,7 +51,17 @@ def model(receipt, **changes):
 
 def settled_as(receipt, other):
     settled = other.models[0]
-    return model(receipt, settled=settled.settled, settled_proof=settled.settled_proof)
+    return model(
+        receipt,
+        settled=settled.settled,
+        settled_proof=settled.settled_proof,
+        records=settled.records,
+    )
+
+
+def with_report(receipt, **changes):
+    settled = receipt.models[0].settled
+    return model(receipt, settled=replace(settled, report=replace(settled.report, **changes)))
 
 
 LIES = {
@@ -68,7 +79,7 @@ LIES = {
     "another erasure's model": (lambda c: replace(c.receipt, models=c.other.models), Check.RECEIPT),
     "another request's answer": (lambda c: settled_as(c.receipt, c.other), Check.RECEIPT),
     "another model's withdrawal": (
-        lambda c: model(c.receipt, settled=entries.Retrained(A, None)),
+        lambda c: model(c.receipt, settled=entries.Retrained(A, None), records=None),
         Check.RECEIPT,
     ),
     "a settlement that is not logged": (
@@ -80,6 +91,21 @@ LIES = {
         lambda c: model(c.early, owed=replace(c.early.models[0].owed, request=None)),
         Check.LOG_TREE,
     ),
+    "a changed outcome": (
+        lambda c: with_report(c.receipt, outcome="not-needed"),
+        Check.LOG_TREE,
+    ),
+    "a report in format version 1": (lambda c: replace(c.receipt, version=1), Check.FORMAT),
+    "a request's records left out": (lambda c: model(c.receipt, records=None), Check.RECEIPT),
+    "another erasure's record in a request": (
+        lambda c: model(c.receipt, records=(c.bob.index,)),
+        Check.RECEIPT,
+    ),
+    "other records than a request commits to": (
+        lambda c: model(c.receipt, records=(c.ann.index, c.untrained.index)),
+        Check.RECEIPT,
+    ),
+    "records without an answer": (lambda c: model(c.early, records=(c.ann.index,)), Check.RECEIPT),
     "two checkpoints": (lambda c: settled_as(c.early, c.receipt), Check.RECEIPT),
 }
 
@@ -90,6 +116,17 @@ def test_a_signed_receipt_that_the_log_does_not_back(case, name):
     forged = lie(case)
     signed = replace(forged, signature=case.signer.private.sign(forged.signed_bytes()))
     assert stopped_by(check_receipt, signed, case.key) == check
+
+
+def test_a_contributor_sees_whether_the_request_commits_to_their_record(case):
+    trained, untrained, unasked = (
+        check_receipt(case.receipt, case.key, opening)
+        for opening in (case.ann, case.untrained, None)
+    )
+    covered = [verdict.models[0].covers_your_record for verdict in (trained, untrained, unasked)]
+    assert covered == [True, False, None]
+    assert "The request commits to your record" in str(trained)
+    assert "does NOT commit to your record" in str(untrained)
 
 
 def test_a_receipt_under_another_key_or_for_another_record(case):
