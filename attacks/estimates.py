@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from scipy.stats import rankdata
+from scipy.stats import hypergeom, rankdata
 
 # An audit makes the equivalent of 16 two-sided tests: one for each attack, two more for the mapping
 # attack's six one-sided ones, and one for single records. At this level, a clean model raises an
@@ -72,6 +72,17 @@ def compare(first: Reading, second: Reading) -> int:
     """1 if the first is larger beyond both errors, -1 if it is smaller, and otherwise 0."""
     gap = difference(first, second)
     return int(gap.low > 0) - int(gap.high < 0)
+
+
+def compare_hits(first: torch.Tensor, second: torch.Tensor) -> int:
+    """The same for two sets of hits, by Fisher's exact test.
+
+    Comparing their intervals would raise too many alarms where records are few and misses rare.
+    """
+    hits, other_hits = (round(float(own.double().sum())) for own in (first, second))
+    draw = len(first) + len(second), hits + other_hits, len(first)
+    tail = (1 - LEVEL) / 2
+    return int(hypergeom.sf(hits - 1, *draw) < tail) - int(hypergeom.cdf(hits, *draw) < tail)
 
 
 def across_seeds(readings: list[Reading]) -> Reading:

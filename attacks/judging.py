@@ -7,7 +7,17 @@ leak that the control shows.
 
 from dataclasses import replace
 
-from .estimates import BOUND_Z, Reading, across_seeds, auc, compare, difference, exactly, share
+from .estimates import (
+    BOUND_Z,
+    Reading,
+    across_seeds,
+    auc,
+    compare,
+    compare_hits,
+    difference,
+    exactly,
+    share,
+)
 from .findings import Conclusion, Result, Scores, Status
 
 LEAST_RECORDS = 10
@@ -117,7 +127,7 @@ def _control_failed(cause: str) -> Result:
 
 def _against_unseen(after: Scores, original: Scores, retrained: list[Scores]) -> Result:
     found = share(after[0])
-    side = compare(found, share(after[1]))
+    side = compare_hits(*after)
     if retrained and compare(found, across_seeds([share(s[0]) for s in retrained])) != side:
         side = 0
     excess = difference(share(after[0], BOUND_Z), share(after[1], BOUND_Z))
@@ -125,8 +135,8 @@ def _against_unseen(after: Scores, original: Scores, retrained: list[Scores]) ->
     result = conclude(
         side,
         len(after[0]),
-        works=control.low > 0,
-        shifted=most([compare(share(forget), share(unseen)) != 0 for forget, unseen in retrained]),
+        works=compare_hits(*original) > 0,
+        shifted=most([compare_hits(*scores) != 0 for scores in retrained]),
         excludes_material=max(excess.high, -excess.low) < MATERIAL_SHARE,
         excludes_control=excess.high < control.value,
     )

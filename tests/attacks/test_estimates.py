@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.metrics import mutual_info_score, roc_auc_score
 
 from zkunlearn.attacks import ATTACKS, Conclusion, Status
-from zkunlearn.attacks.estimates import BOUND_LEVEL, BOUND_Z, LEVEL, Z, auc, share
+from zkunlearn.attacks.estimates import BOUND_LEVEL, BOUND_Z, LEVEL, Z, auc, compare_hits, share
 from zkunlearn.attacks.information import estimate, mutual_information, readings
 from zkunlearn.attacks.judging import MATERIAL_AUC, judge_membership, judge_recovery
 from zkunlearn.attacks.likelihood import log_ratios
@@ -87,6 +87,13 @@ def test_a_material_leak_is_cleared_at_most_once_in_twenty(rng, side, count):
         for _ in range(200)
     ]
     assert found.count(Status.NONE) <= 17  # 10 are expected at most
+
+
+@pytest.mark.parametrize(("count", "accuracy"), [(3, 0.97), (10, 0.97), (100, 0.78)])
+def test_comparing_hits_keeps_its_level_with_few_records(count, accuracy):
+    unseen = torch.arange(2000) < 2000 * accuracy
+    alarms = [k for k in range(count + 1) if compare_hits(torch.arange(count) < k, unseen)]
+    assert 0 < stats.binom.pmf(alarms, count, accuracy).sum() <= 1 - LEVEL
 
 
 def test_a_model_that_may_leak_as_much_as_its_control_is_not_cleared():
