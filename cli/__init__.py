@@ -13,6 +13,7 @@ from .groups import flattened
 from .keygen import keygen
 from .operator import enroll, export, unlearn
 from .requester import request
+from .status import status
 from .verifying import export_circuits, verify
 
 app = typer.Typer(
@@ -28,6 +29,7 @@ for _command in (
     enroll,
     request,
     unlearn,
+    status,
     verify,
     export,
     export_circuits,

@@ -2,13 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from ..circuits.errors import InputError
 from . import options
 from .console import say
+
+if TYPE_CHECKING:
+    from ..circuits.records import Predecessor
+    from ..unlearning.checking import AccuracyCheck
 
 
 def enroll(
@@ -29,6 +33,10 @@ def enroll(
     requester: Annotated[
         list[str] | None,
         Option(metavar="PUB", help="A public key that may make requests. [default: yours]"),
+    ] = None,
+    after: Annotated[
+        Path | None,
+        Option(metavar="EVIDENCE", help="The evidence of the model that this one replaces."),
     ] = None,
     samples: Annotated[
         int | None,
@@ -74,6 +82,7 @@ def enroll(
             srs=srs,
             fisher=fisher,
             base=base.load(model),
+            after=after,
         )
     say(
         f"Editable{'' if editable else ' (the default; --editable changes it)'}:",
@@ -82,9 +91,17 @@ def enroll(
         f"{done.calibration_records:,} calibration records. Committing took "
         f"{done.commit_seconds:.1f} s.",
         *([done.expected] if done.expected else []),
+        *([_replacement(done.predecessor)] if done.predecessor else []),
         f"Operator key: {done.operator}",
         f"Give {workspace / 'evidence'} to requesters and verifiers. "
         f"The model is {workspace / 'release' / 'model.onnx'}.",
+    )
+
+
+def _replacement(predecessor: "Predecessor") -> str:
+    return (
+        f"It replaces the model {predecessor.models[0].enrollment}. Requests that were answered "
+        f"before, and that the new chain does not certify: {predecessor.requests:,}."
     )
 
 
@@ -97,35 +114,56 @@ def unlearn(
     dry_run: Annotated[bool, Option("--dry-run", help="Solve, but change nothing.")] = False,
     check: Annotated[
         list[Path] | None,
-        Option(metavar="DATA", help="With --dry-run, show the accuracy on this, before and after."),
+        Option(
+            metavar="DATA", help="Apply the step only if the accuracy on this, which stays, holds."
+        ),
     ] = None,
+    max_drop: Annotated[
+        float | None,
+        Option(
+            metavar="F",
+            help="The accuracy that --check may lose, beyond sampling error. [default: 0.03]",
+        ),
+    ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Answer even if the guard expects that to wreck the model.")
+    ] = False,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Answer a request: edit the model, prove the edit, and replace the release."""
     from .. import prover
 
-    if check and not dry_run:
-        raise InputError("--check only previews; add --dry-run")
-    if not dry_run:
+    if max_drop is not None and not check:
+        raise InputError("--max-drop limits the loss on --check DATA; give that too")
+    accuracy = _accuracy_check(workspace, check, reading, max_drop) if check else None
+    if dry_run:
+        refusal = prover.dry_run(workspace, *requests, force=force, check=accuracy).refusal
+        verdict = (
+            f"The step would be refused: {refusal}." if refusal else "The request can be answered."
+        )
+        lines = [f"{verdict} This was a dry run: nothing was changed."]
+    else:
         with options.cluster(scheduler):
-            done = prover.unlearn(workspace, *requests)
-        say(
-            f"Zeroed {done.newly_masked:,} more weights ({done.masked:,} in all).",
-            f"Certificate {done.step} is {done.certificate}. The release has been replaced.",
-        )
-        return
-    weights = prover.preview(workspace, *requests)
-    if check:
-        from ..unlearning import compare_accuracy
+            lines = prover.unlearn(workspace, *requests, force=force, check=accuracy).summary()
+    for result in accuracy.results if accuracy else ():
+        say(f"Accuracy on {result.name}: {result.before:.1%} before, {result.after:.1%} after")
+    say(*lines)
 
-        release, named = workspace / "release", options.names(reading.classes)
-        files = [reading.read(path) for path in check]
-        results = compare_accuracy(
-            release, weights, files, preprocess=reading.preprocess, classes=named
-        )
-        for path, (before, after) in zip(check, results, strict=True):
-            say(f"Accuracy on {path}: {before:.1%} before, {after:.1%} after")
-    say("The request can be answered. This was a dry run: nothing was changed.")
+
+def _accuracy_check(
+    workspace: Path, paths: list[Path], reading: options.Reading, max_drop: float | None
+) -> "AccuracyCheck":
+    """The value of --check, with its files read as the release's inputs."""
+    from ..prover.workspace import Workspace
+    from ..unlearning import Released
+    from ..unlearning.checking import AccuracyCheck
+
+    space, files = Workspace(workspace), [reading.read(path) for path in paths]
+    with space.held():
+        classes = options.names(reading.classes)
+        data = Released(space.release).datasets(files, reading.preprocess, classes)
+    named = dict(zip(map(str, paths), data, strict=True))
+    return AccuracyCheck(named, **options.given(max_drop=max_drop))
 
 
 def export(

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,9 +16,12 @@ from ..circuits.evidence import ENROLLMENT, EvidenceFolder
 from ..circuits.files import sync
 from ..circuits.progress import log
 from ..verifier.history import History
+from .damage import as_damage, check_whole
 from .switch import settle, switch
 
 _FOLDERS = ("private", "release", "evidence")
+_DRAFT = ".enrolling"
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO  # the permissions of all but the owner
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,15 @@ class Workspace:
         """For the ezkl backend, a copy of the SRS."""
         return self.private / "kzg.srs"
 
+    @property
+    def sensitivity(self) -> Path:
+        """The statistics that the guard of `unlearn` reads. Not every workspace has them."""
+        return self.private / "sensitivity.npz"
+
     def history(self) -> History:
         """The chain so far."""
-        return History.read(EvidenceFolder(self.evidence))
+        with as_damage(self):
+            return History.read(EvidenceFolder(self.evidence))
 
     def factor_path(self, tensor: int) -> Path:
         """The file of one tensor's L."""
@@ -75,7 +85,7 @@ class Workspace:
     def creating(self) -> Iterator["Workspace"]:
         """Yield an empty draft, which becomes this workspace if the block ends well."""
         self.root.mkdir(parents=True, exist_ok=True)
-        draft = Workspace(self.root / ".enrolling")
+        draft = Workspace(self.root / _DRAFT)
         with self._locked():
             self._discard(draft)
             if taken := [name for name in _FOLDERS if os.path.lexists(self.root / name)]:
@@ -85,6 +95,7 @@ class Workspace:
                 for name in _FOLDERS:
                     (draft.root / name).mkdir(mode=0o700 if name == "private" else 0o777)
                 yield draft
+                draft._mend_modes()
                 for path in draft.root.rglob("*"):
                     sync(path)
                 for name in _FOLDERS:  # the evidence comes last: without it there is no workspace
@@ -95,13 +106,28 @@ class Workspace:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """Hold the workspace alone, after clearing away what a killed run left."""
-        if not (self.evidence / ENROLLMENT).exists() or not self.private.is_dir():
+        """Hold the workspace as `held` does, with an empty `staging` folder."""
+        with self.held(), self.staged():
+            yield
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Hold the workspace alone, once it is known to be whole.
+
+        What a killed run left is cleared away, and loose modes in `private` are mended. Raises
+        `InputError`, naming what is missing, if the workspace is damaged.
+        """
+        begun = any((self.root / name).is_dir() for name in _FOLDERS)
+        unfinished = (self.root / _DRAFT).exists() and not self.evidence.exists()
+        if unfinished or not begun:
             raise InputError(f"{self.root} is not a workspace; `zkunlearn enroll` makes one")
         with self._locked():
-            settle(self._switch_area, [self.evidence, self.release])
-            with self.staged():
-                yield
+            if self.evidence.is_dir():
+                settle(self._switch_area, [self.evidence, self.release])
+            if self._mend_modes():
+                log.info("Closed %s and its files to other users", self.private)
+            check_whole(self)
+            yield
 
     @contextmanager
     def staged(self) -> Iterator[None]:
@@ -125,6 +151,22 @@ class Workspace:
     @property
     def _switch_area(self) -> Path:
         return self.release / ".switch"  # runtimes refuse data that links out of a model's folder
+
+    def _mend_modes(self) -> bool:
+        """Leave `private` and its files to their owner alone. Returns whether any was open."""
+        if not self.private.is_dir():
+            return False
+        files = [p for p in self.private.iterdir() if p.is_file() and not p.is_symlink()]
+        mended = False
+        for path in (self.private, *files):
+            mode = stat.S_IMODE(path.stat().st_mode)
+            if mode & _OTHERS:
+                try:
+                    path.chmod(mode & ~_OTHERS)
+                    mended = True
+                except OSError as error:  # another user owns it, or the file system is read-only
+                    log.warning("%s is open to other users (%s)", path, error.strerror)
+        return mended
 
     def _discard(self, draft: "Workspace") -> None:
         """Remove a draft, and any folder of it that was moved out before its evidence was."""

@@ -13,8 +13,8 @@ from ..circuits.ezkl.engine import check_installed
 from ..circuits.ezkl.srs import ceremony_srs, given_srs
 from ..circuits.files import StrPath
 from ..circuits.progress import log
-from ..circuits.records import BACKENDS, EZKL, FISHER_BLOCKS, LAYER, SUMCHECK, Tensor
-from ..prover.enrollment import Layer, check_size, commit, write_model
+from ..circuits.records import BACKENDS, EZKL, FISHER_BLOCKS, LAYER, SUMCHECK, Predecessor, Tensor
+from ..prover.enrollment import Layer, check_size, commit, predecessor_of, write_model
 from ..prover.ezkl import cost_of
 from ..prover.fisher import Fisher
 from ..prover.workspace import Workspace
@@ -26,6 +26,7 @@ from .inputs import InputSpec
 from .layers import Editable, choose, second_moments
 from .models import spec_of
 from .released import check_export
+from .sensitivity import measure_sensitivity
 from .trained import untrained_names
 
 CALIBRATION_SAMPLES = 8192
@@ -40,6 +41,7 @@ class Enrolled:
     calibration_records: int
     commit_seconds: float  # all but the export, its check and the calibration pass
     expected: str | None = None  # what a step will cost, with the ezkl backend
+    predecessor: Predecessor | None = None  # the models that this one replaces
 
 
 def enroll(
@@ -56,6 +58,7 @@ def enroll(
     srs: StrPath | None = None,
     fisher: Fisher | None = None,
     base: nn.Module | None = None,
+    after: StrPath | None = None,
 ) -> Enrolled:
     """Make a workspace for `model`, which is left as it is.
 
@@ -65,10 +68,12 @@ def enroll(
     of the public ceremony's. With `fisher`, the curvature is Fisher blocks, which need labels.
 
     Without `editable`, the layers are chosen among those that were trained: the ones that are not
-    frozen, and that differ from `base`, the model that this one was fine-tuned from.
+    frozen, and that differ from `base`, the model that this one was fine-tuned from. `after`
+    is the evidence folder of an enrolled model that this one replaces.
     """
     samples = (FISHER_SAMPLES if fisher else CALIBRATION_SAMPLES) if samples is None else samples
     _check_arguments(samples, backend, srs)
+    predecessor = None if after is None else _predecessor(Path(after), srs)
     signer, allowed = keys.private_key(key), [keys.public_hex(public) for public in requesters]
     inputs = Source(calibration, "calibration", labelled=fisher is not None).sample(samples)
     classifier = Classifier(model, inputs.x)
@@ -85,6 +90,8 @@ def enroll(
     with Workspace(Path(workspace)).creating() as draft:
         log.info("Exporting the model")
         graph = export(classifier, editables, spec)
+        if (sensitivity := measure_sensitivity(classifier, editables, inputs)) is not None:
+            sensitivity.save(draft.sensitivity)
         with draft.staged():
             if fisher is None:
                 moments = second_moments(classifier, editables, inputs, "Calibrating")
@@ -103,10 +110,20 @@ def enroll(
         check_export(classifier, draft.release, inputs.x)
         log.info("Committing to %s editable weights", f"{sum(t.size for t in tensors):,}")
         started = time.perf_counter()
-        header = commit(draft, tensors, signer, allowed, srs=setup)
+        header = commit(draft, tensors, signer, allowed, srs=setup, predecessor=predecessor)
     seconds += time.perf_counter() - started
     expected = str(cost_of(header)) if backend == EZKL else None
-    return Enrolled(header.tensors, header.operator, len(inputs), seconds, expected)
+    return Enrolled(header.tensors, header.operator, len(inputs), seconds, expected, predecessor)
+
+
+def _predecessor(after: Path, srs: StrPath | None) -> Predecessor:
+    """Describe the chain in an evidence folder, or in the workspace that holds one.
+
+    An ezkl chain is verified with its own workspace's SRS, where that workspace is at hand.
+    """
+    evidence = Workspace(after).evidence if Workspace(after).evidence.is_dir() else after
+    own_srs = Workspace(evidence.absolute().parent).srs
+    return predecessor_of(evidence, own_srs if own_srs.is_file() else srs)
 
 
 def _check_arguments(samples: int, backend: str, srs: StrPath | None) -> None:

@@ -64,7 +64,7 @@ def test_blocks_agree_with_the_dense_solve_and_meet_the_relation(rank, damping, 
     )
     gradient, none = rng.normal(size=steps.shape), np.zeros_like(mask)
     assert np.allclose(*(kind(factor).pull(gradient, none) for kind in (Blocks, Groups)))
-    assert np.allclose(*(kind(factor).diagonal(none) for kind in (Blocks, Groups)), atol=0)
+    assert np.allclose(*(kind(factor).stiffness(none) for kind in (Blocks, Groups)), atol=0)
     solved = Blocks(factor).solve(steps, mask)
     assert relation.holds(steps, solved.after, factor, mask)
     assert (solved.d == relation.curved(solved.delta.astype(object), factor.astype(object))).all()

@@ -16,10 +16,10 @@ from zkunlearn.verifier import verify
 SMALL_PARTS = {"width": 512, "part_bits": 9}
 
 
-def answer(space, masks):
+def answer(space, masks, force=False):
     """One step, checked by the verifier and against the plain relation."""
     before, asked = kit.steps(space), kit.request(space, masks)
-    unlearn(space.root, asked)
+    unlearn(space.root, asked, force=force)
     verdict = verify(space.evidence, request=asked, release=space.release)
     union = kit.history(space).mask
     for k, (old, new) in enumerate(zip(before, kit.steps(space), strict=True)):
@@ -36,7 +36,8 @@ def test_random_shapes_and_masks(tmp_path, seed):
     ]
     parameters = {"width": int(rng.choice([512, 1024])), "part_bits": int(rng.integers(9, 14))}
     space = kit.enrolled(tmp_path / "s", shapes, rng, parameters, samples=int(rng.integers(1, 50)))
-    assert answer(space, kit.random_masks(space, rng, rng.random() ** 2)).certificates == 1
+    masks = kit.random_masks(space, rng, rng.random() ** 2)
+    assert answer(space, masks, force=True).certificates == 1  # some zero most of a tensor
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,8 @@ def test_random_shapes_and_masks(tmp_path, seed):
 )
 def test_awkward_shapes_in_small_parts(tmp_path, rng, shape):
     space = kit.enrolled(tmp_path / "s", [shape], rng, SMALL_PARTS, samples=2)
-    assert answer(space, kit.random_masks(space, rng)).certificates == 1
+    whole_tensor = shape == (1, 1, 1)
+    assert answer(space, kit.random_masks(space, rng), force=whole_tensor).certificates == 1
 
 
 def test_more_parts_than_the_join_holds_at_once(tmp_path, rng):
@@ -69,7 +71,7 @@ def test_an_unmasked_tensor_a_masked_row_and_a_zero_tensor(tmp_path, rng):
 
 
 def test_three_deletions_keep_every_mask_at_zero(space, rng):
-    rounds = [kit.random_masks(space, rng, 0.2) for _ in range(3)]
+    rounds = [kit.random_masks(space, rng, 0.1) for _ in range(3)]
     assert [answer(space, masks).certificates for masks in rounds] == [1, 2, 3]
     for masks in rounds:
         assert not any(u[mask].any() for u, mask in zip(kit.steps(space), masks, strict=True))

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import itertools
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -17,7 +18,7 @@ from tests import kit
 from zkunlearn.circuits import release
 from zkunlearn.circuits.errors import InputError
 from zkunlearn.circuits.keys import public_hex
-from zkunlearn.prover import unlearn
+from zkunlearn.prover import status, unlearn
 from zkunlearn.prover.workspace import Workspace
 from zkunlearn.verifier import verify
 
@@ -130,6 +131,58 @@ def test_the_private_folder_is_private_and_has_no_copy_of_the_operators_key(spac
     assert header.operator == public_hex(kit.OPERATOR.public_key()) != header.prover
 
 
+def private_modes(space):
+    paths = [space.private, *space.private.iterdir()]
+    return {(path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in paths}
+
+
+def test_private_files_start_closed_and_loose_modes_are_mended(space, tmp_path):
+    assert private_modes(space) == {(True, 0o700), (False, 0o600)}
+    for path in (space.private, *space.private.iterdir()):
+        path.chmod(0o777 if path.is_dir() else 0o666)
+    elsewhere = tmp_path / "notes"
+    elsewhere.touch()
+    elsewhere.chmod(0o644)
+    (space.private / "link").symlink_to(elsewhere)
+    status(space.root)
+    (space.private / "link").unlink()
+    assert private_modes(space) == {(True, 0o700), (False, 0o600)}
+    assert stat.S_IMODE(elsewhere.stat().st_mode) == 0o644
+
+
+def test_each_missing_file_and_folder_is_named(space, rng, tmp_path):
+    first = [kit.request(space, kit.random_masks(space, rng), name) for name in "ab"]
+    unlearn(space.root, *first)
+    unlearn(space.root, kit.request(space, kit.random_masks(space, rng)))
+    asked, names = kit.request(space, kit.random_masks(space, rng)), listing(space)
+    assert len(names) == 3 + 6 + 4 + 4  # the folders, and the files of each
+    for name in names:
+        (space.root / name).rename(tmp_path / "aside")
+        before = kit.snapshot(space.root)
+        for use in (lambda: status(space.root), lambda: unlearn(space.root, asked)):
+            with pytest.raises(InputError, match=f"it lacks {re.escape(name)};"):
+                use()
+        assert kit.snapshot(space.root) == before
+        (tmp_path / "aside").rename(space.root / name)
+    assert unlearn(space.root, asked).step == 3
+
+
+def test_all_missing_files_are_named_at_once(space):
+    space.key.unlink()
+    (space.release / release.FIXED).unlink()
+    both = r"lacks release/model\.data, private/prover\.key;"
+    with pytest.raises(InputError, match=both), space.opened():
+        pass
+
+
+def test_evidence_that_lost_its_last_step_is_noticed(space, rng):
+    unlearn(space.root, kit.request(space, kit.random_masks(space, rng)))
+    for path in space.evidence.glob("000001-*"):
+        path.unlink()
+    with pytest.raises(InputError, match="not the chain's last release"):
+        status(space.root)
+
+
 def test_a_workspace_is_never_enrolled_over(space, rng):
     before = kit.snapshot(space.root)
     with pytest.raises(InputError, match="exists already"):
@@ -176,6 +229,7 @@ def swap_two_weights(path):
         ("private/curvature-0.npy", lambda path: np.save(path, np.load(path) // 2)),
         ("private/curvature-0.npy", lambda path: np.save(path, np.load(path)[:, :2])),
         ("private/curvature-0.npy", lambda path: path.write_bytes(b"")),
+        ("evidence/enrollment.zku", lambda path: path.write_bytes(b"")),
         ("private/curvature.blinds", lambda path: path.write_bytes(b"")),
     ],
 )
