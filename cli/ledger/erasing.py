@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from ...circuits.errors import InputError, Rejected
 from ...circuits.files import replace_file
+from ...circuits.records import NOT_NEEDED
 from ..console import json_failures, say
 from ..options import Train
 from .access import Folder, LogKey, Where, check_writable, embedded, reach, read_log
@@ -68,7 +69,7 @@ def erase(
         finally:  # the records are shredded, whatever has become of the models
             _hand_over(ledger.receipt(erasure), receipt)
     if last is not None:
-        found = [f"Audit {page}: {len(a.leaks)} leak(s) found." for page, a in last.reports.items()]
+        found = [f"Audit {page}: {report.summary}" for page, report in last.reports.items()]
         say(*found or ["No audit was run: no request was made now for a model with a workspace."])
 
 
@@ -156,6 +157,9 @@ def _hand_over(receipt: "Receipt", path: Path | None) -> None:
         f"Erasure {receipt.statement.erasure}: {count} record(s) shredded.",
         f"{trained} model(s) were trained on them, and {owed} are still owed.",
     )
+    reports = [model.report for model in receipt.all_models if model.report is not None]
+    if unedited := sum(report.outcome == NOT_NEEDED for report in reports):
+        say(f"For {unedited} request(s) no edit was needed, so those zeroed nothing.")
     if path is not None:
         replace_file(path, receipt.text())
         say(f"The receipt is {path}.")

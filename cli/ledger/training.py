@@ -93,12 +93,13 @@ def answer(
     workspace: Annotated[Path, Option(metavar="DIR", help="The model's workspace.")],
     where: OptionalWhere = None,
     url: Url = None,
+    force: Annotated[bool, Option("--force", help="As for `zkunlearn unlearn`.")] = False,
 ) -> None:
     """Fetch a model's open requests, unlearn, and submit the certificate."""
     from ...prover import settling
 
     with reach(where, url) as ledger:
-        say(f"Answered {settling.answer(ledger, workspace)} request(s).")
+        say(f"Answered {settling.answer(ledger, workspace, force=force)} request(s).")
 
 
 def submit(evidence: Evidence, where: OptionalWhere = None, url: Url = None) -> None:

@@ -14,8 +14,18 @@ from zkunlearn.circuits.errors import Check, Rejected
 from zkunlearn.circuits.keys import private_key
 from zkunlearn.circuits.records import Request
 from zkunlearn.circuits.requests import sign_request
-from zkunlearn.ledger import Ledger, Opening, Pending, Receipt, Recipe, check_receipt, models
+from zkunlearn.ledger import (
+    Ledger,
+    Opening,
+    Pending,
+    Receipt,
+    Recipe,
+    Selection,
+    check_receipt,
+    models,
+)
 from zkunlearn.prover import unlearn
+from zkunlearn.prover.guard import StepRefused
 from zkunlearn.prover.settling import answer, settle
 from zkunlearn.prover.workspace import Workspace
 from zkunlearn.verifier import check_log, verify
@@ -173,3 +183,32 @@ def test_a_version_1_ledger_and_workspace_take_further_deletions(tmp_path):
     verdict = verify(space.evidence, release=space.release, log=log, cache=False)
     assert [request.report is None for request in verdict.answered] == [True, True, False]
     assert str(verdict).count("states no outcome") == 2
+
+
+def test_a_step_that_the_guard_refuses_stays_owed_and_holds_up_no_other_model(
+    market, space, tmp_path, rng
+):
+    register(market, kit.enrolled(tmp_path / "other", [(1, 6, 10)], rng))
+    makers = [Maker(drop=500_000), Maker()]
+    market.maker = lambda order: makers.pop(0)(order)
+    receipt = market.shred(subject="ann")
+    with pytest.raises(StepRefused, match="stays owed"):
+        settle(market, receipt)
+    assert states(market, receipt) == ["awaiting certificate", "certified"]
+    assert answer(market, market.recipe(market.owed()[0].enrollment).workspace, force=True) == 1
+    assert market.owed() == []
+
+
+def test_a_request_is_not_kept_if_the_lineage_grew_while_it_was_made(market, space):
+    market.put("ann", b"in a later data set")
+    later, maker = market.create_dataset(Selection()).id, Maker()
+
+    def growing(order):
+        market.register(space.evidence, [later])
+        return maker(order)
+
+    market.maker = growing
+    with pytest.raises(Pending, match="lineage grew"):
+        market.shred(subject="ann")
+    (model,) = settle(market, market.shred(subject="ann")).models
+    assert len(model.records) == 2
