@@ -35,11 +35,11 @@ class LastAudit:
             return
         if recipe.holdout is None:
             raise InputError("an audit needs holdout data; register the model with --holdout")
-        model, data = load_job(recipe, records)
         workspace = Path(recipe.workspace)
-        if (
-            request not in Workspace(workspace).history().answered
-        ):  # else only the registered copy is left
+        # The audit's control is the model before the step. After it, only the copy is left.
+        answered = request in Workspace(workspace).history().answered
+        model, data = load_job(recipe, records, registered_copy=answered)
+        if not answered:
             load_release(model.module, workspace / "release")
         answer(self.ledger, workspace, [request])
         found = audit_release(

@@ -7,9 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..circuits.envelope import parse
 from ..circuits.errors import InputError
 from ..circuits.progress import log
+from ..circuits.records import Request
+from ..circuits.release import GRAPH
 from ..ledger import Recipe, RequestOrder
+from ..prover.workspace import Workspace
 from .data import Labelled
 from .data_files import read_arrays, read_data
 from .models import Model, load_model
@@ -22,15 +26,27 @@ _NAME = Path("the erased records")
 
 
 def make_request(order: RequestOrder) -> bytes:
-    """A request to forget the samples in an erasure's records."""
-    recipe = order.recipe
-    model, (forgotten, retained, *unseen) = load_job(recipe, order.records)
+    """A request to forget the samples in an erasure's records, on top of the pending requests.
+
+    It is measured on the release if the recipe names a workspace, and is otherwise a forecast on
+    the registered copy of the model.
+    """
+    recipe, pending = order.recipe, order.pending
+    registered_copy = recipe.workspace is None
+    model, (forgotten, retained, *unseen) = load_job(
+        recipe, order.records, registered_copy=registered_copy
+    )
+    if recipe.workspace is not None:  # its operator may have answered some since the ledger looked
+        answered = Workspace(Path(recipe.workspace)).history().answered
+        pending = [data for data in pending if parse(data, Request).digest not in answered]
     made = request(
-        order.evidence,
+        recipe.workspace or order.evidence,
         model.module,
         forgotten,
         retained,
         holdout=unseen[0] if unseen else None,
+        pending=pending,
+        commitment=order.commitment,
         fraction=recipe.fraction,
         key=recipe.key,
     )
@@ -39,16 +55,33 @@ def make_request(order: RequestOrder) -> bytes:
     return made.data
 
 
-def load_job(recipe: Recipe, records: Iterator[bytes]) -> tuple[Model, list[Labelled]]:
-    """A recipe's model, and its forget data, retain data and any holdout data."""
+def load_job(
+    recipe: Recipe, records: Iterator[bytes], *, registered_copy: bool
+) -> tuple[Model, list[Labelled]]:
+    """A recipe's model, and its forget data, retain data and any holdout data.
+
+    Without `registered_copy` only the architecture is loaded, for the weights of the workspace's
+    release. The recipe's file of weights, or its ONNX file, may then have been deleted.
+    """
     files = [read_data(path) for path in (recipe.retain, recipe.holdout) if path]
     decoder = load_function(recipe.decoder) if recipe.decoder else None
     is_text = decoder is None and isinstance(files[0].records[0], str)
     files.insert(0, _passages(records) if is_text else _samples(records, decoder))
     model = load_model(
-        recipe.model, weights=recipe.weights, preprocess=recipe.preprocess, classes=recipe.classes
+        recipe.model if registered_copy else _architecture(recipe),
+        weights=recipe.weights if registered_copy else None,
+        preprocess=recipe.preprocess,
+        classes=recipe.classes,
     )
     return model, model.datasets(*files)
+
+
+def _architecture(recipe: Recipe) -> str:
+    """The recipe's model or, if that is an ONNX file which is gone, the release."""
+    deleted = recipe.model.lower().endswith(".onnx") and not Path(recipe.model).exists()
+    if deleted and recipe.workspace is not None:
+        return str(Workspace(Path(recipe.workspace)).release / GRAPH)
+    return recipe.model
 
 
 def _passages(records: Iterator[bytes]) -> DataFile:

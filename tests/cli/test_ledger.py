@@ -72,6 +72,22 @@ def test_erase_does_all_three_deletes():
     assert "later certificate" in run("verify", "before", *log, status=1).stderr
 
 
+@pytest.mark.parametrize("form", ["code and weights", "onnx"])
+def test_a_workspace_needs_no_old_weights_and_its_requests_are_measured(form):
+    shutil.copytree("space/release", "old")
+    recipe = RECIPE if form != "onnx" else ("--model", "old/model.onnx", *RECIPE[4:])
+    ledger("put", "L", "--subject", "ann", "forget.npz", "--opening", "opening")
+    dataset = ledger("export", "L", "--out", "export").strip()
+    ledger("register", "L", "--evidence", "space/evidence", "--dataset", dataset, *recipe)
+    Path("weights.safetensors").unlink()
+    shutil.rmtree("old")
+    ledger("erase", "L", "--subject", "ann", "--receipt", "receipt")
+    checked = ledger("check-receipt", "receipt", *KEY, "--opening", "opening")
+    assert "edited to the target (measured on the release)" in checked
+    assert "The request commits to your record" in checked
+    assert not list(Path().rglob("*.opening.json"))
+
+
 def test_a_decoder_that_is_mended_and_a_model_that_is_retrained():
     Path("record.txt").write_text("a private line")
     Path("decode.py").write_text(
