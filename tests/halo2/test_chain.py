@@ -15,7 +15,7 @@ from tests.halo2 import liar
 from zkunlearn.circuits.errors import Check, InputError, Rejected
 from zkunlearn.circuits.ezkl.plan import Plan
 from zkunlearn.ledger import Ledger
-from zkunlearn.prover import unlearn
+from zkunlearn.prover import StepRefused, unlearn
 from zkunlearn.prover.ezkl import EzklProver
 from zkunlearn.unlearning import enroll
 from zkunlearn.verifier import verify
@@ -116,6 +116,17 @@ def test_no_step_is_proved_past_the_salts(srs, tmp_path, rng, monkeypatch):
     with pytest.raises(InputError, match="the chain is full"):
         unlearn(space.root, kit.request(space, kit.random_masks(space, rng)))
     assert kit.snapshot(space.root) == before
+
+
+def test_the_guard_refuses_a_wrecking_step(srs, tmp_path, rng):
+    space = kit.enrolled(tmp_path / "space", [(1, 1, 1)], rng, srs=srs)
+    before = kit.snapshot(space.root)
+    with pytest.raises(StepRefused, match="100% of the output"):
+        unlearn(space.root, kit.request(space, kit.random_masks(space, rng)))
+    assert kit.snapshot(space.root) == before
+    space.srs.unlink()
+    with pytest.raises(InputError, match=r"lacks private/kzg\.srs"):
+        unlearn(space.root, tmp_path / "request.zku")
 
 
 def test_a_size_that_cannot_finish_is_refused_before_any_work(tmp_path):
