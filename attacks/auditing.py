@@ -14,9 +14,10 @@ from ..circuits.errors import InputError
 from ..circuits.files import StrPath
 from ..circuits.keys import PublicKey
 from ..circuits.progress import log
+from ..circuits.records import FIXED_SIZE
 from ..unlearning import load_release
 from ..unlearning.classifier import unwrapped
-from ..unlearning.data import Data
+from ..unlearning.data import Data, Source
 from ..unlearning.models import spec_of
 from ..unlearning.recipes import Train
 from ..unlearning.rehearsing import GroupObs
@@ -30,6 +31,8 @@ from .health import NOT_FINITE, Health
 from .training import Trainer, Unlearn
 
 SEEDS, SHADOWS = 3, 16
+
+_SHADOWS_HOLDOUT = 1024  # records from which a shadow model's search takes its targets
 
 
 @dataclass(frozen=True)
@@ -146,7 +149,9 @@ def audit_release(
     zeroed = sum(
         int(((after.get_parameter(n) == 0) & (before.get_parameter(n) != 0)).sum()) for n in names
     )
-    options.setdefault("unlearn", GroupObs(names, max(zeroed, 1)))
+    searched = GroupObs(names, None, Source(holdout, "holdout").sample(_SHADOWS_HOLDOUT))
+    has_target = any(one.report and one.report.outcome != FIXED_SIZE for one in verdict.answered)
+    options.setdefault("unlearn", searched if has_target else GroupObs(names, max(zeroed, 1)))
     return replace(audit(before, after, forget, retain, holdout, **options), certificate=verdict)
 
 

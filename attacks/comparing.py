@@ -18,8 +18,8 @@ from ..unlearning.data import Data, Source
 from ..unlearning.devices import default_device
 from ..unlearning.methods import METHODS, Method, Warp
 from ..unlearning.methods.catalog import named
+from ..unlearning.methods.forgetting import MAX_DROP
 from ..unlearning.recipes import Train
-from ..unlearning.requesting import MAX_DROP
 from .auditing import SEEDS, audit, check_options
 from .catalog import NAMES
 from .dumbbells import dumbbells_of

@@ -104,15 +104,16 @@ class Trial:
         enrolled, asked = time.perf_counter(), folder / "asked"
         data = self.forget.pair, self.retain.pair
         made = request(
-            folder / "evidence",
+            folder,
             self.model,
             *data,
             asked,
             holdout=self.guide.pair,
+            base=self.base,
             key=key,
             max_drop=self.max_drop,
         )
-        unlearn(folder, asked)
+        unlearn(folder, asked, force=True)  # `max_drop` has limited the loss already
         row = Row(
             GROUP_OBS,
             None,
@@ -122,7 +123,9 @@ class Trial:
             enrolled - started,
         )
         after = load_release(Classifier(self.model, self.retain.x, "cpu").model, folder / "release")
-        return Outcome(self.model, after, row, GroupObs([t.name for t in tensors], made.masked))
+        return Outcome(
+            self.model, after, row, GroupObs([t.name for t in tensors], None, self.guide)
+        )
 
     def other(self, method: Method, warp: Warp | None, folder: Path) -> Outcome:
         """SISA and Langevin first train a model of their own."""

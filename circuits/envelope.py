@@ -3,6 +3,7 @@
 import hashlib
 import struct
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
@@ -102,6 +103,12 @@ def parse(data: bytes, header_type: type[_H]) -> Record[_H]:
     require(header.least_version() <= version, Check.FORMAT, reason)
     digest = hashlib.sha256(memoryview(data)[:end]).hexdigest()
     return Record(header, data[start:end], digest, data[end:])
+
+
+def starts_as(path: Path, header_type: type[Header]) -> bool:
+    """Whether a file begins as a record of this kind does. The rest of it is not read."""
+    with path.open("rb") as file:
+        return file.read(len(_MAGIC) + 1) == _MAGIC + _kind(header_type)
 
 
 def decode_header(encoded: bytes, header_type: type[_H]) -> _H:

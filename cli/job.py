@@ -22,6 +22,7 @@ class Loaded(NamedTuple):
     forget: "Labelled"
     retain: "Labelled"
     holdout: "Labelled | None"
+    forget_file: "DataFile"  # the forget data as its owner has it
 
     def need_holdout(self) -> "Labelled":
         """For attacks."""
@@ -62,7 +63,7 @@ class Job(Loading):
         ),
     ] = None
 
-    def loaded(self, reference: str) -> Loaded:
+    def loaded(self, reference: str | Path) -> Loaded:
         """Read the data, and load the model."""
         choosing = bool(self.forget_class or self.forget_rows or self.forget_where)
         both = (self.forget, self.retain)
@@ -79,7 +80,7 @@ class Job(Loading):
         if self.data:
             files[:1] = self._divided(files[0], where, model)
         forget, retain, *unseen = model.datasets(*files)
-        return Loaded(model, forget, retain, unseen[0] if unseen else None)
+        return Loaded(model, forget, retain, unseen[0] if unseen else None, files[0])
 
     def _divided(
         self, data: "DataFile", where: list[tuple[str, str]], model: "Model"

@@ -97,15 +97,16 @@ class Loading(Reading):
         Option(metavar="NAME", help="Where models run. [default: a GPU, if there is one]"),
     ] = None
 
-    def load(self, reference: str) -> "Model":
-        """One MODEL argument."""
-        from ..unlearning import load_model
+    def load(self, reference: str | Path) -> "Model":
+        """One MODEL argument or, from a path, the model in that release folder."""
+        from ..unlearning import load_model, released_model
 
         if self.device is not None:
             os.environ[DEVICE_VARIABLE] = self.device
-        return load_model(
-            reference, weights=self.weights, preprocess=self.preprocess, classes=names(self.classes)
-        )
+        reading: dict[str, Any] = {"preprocess": self.preprocess, "classes": names(self.classes)}
+        if isinstance(reference, Path):
+            return released_model(reference, **reading)
+        return load_model(reference, weights=self.weights, **reading)
 
 
 @dataclass(frozen=True)
@@ -117,11 +118,15 @@ class Base:
     ] = None
     base_weights: Weights = None
 
-    def load(self, model: str) -> Any:
-        """The module, if one is named."""
+    def load(self, model: str | None) -> Any:
+        """The module, if one is named. Weights alone go into the architecture of `model`."""
+        from ..unlearning import load_model
+
         if self.base is None and self.base_weights is None:
             return None
-        return Loading(weights=self.base_weights).load(self.base or model).module
+        if (reference := self.base or model) is None:
+            raise InputError("give the architecture of --base-weights with --base or --model")
+        return load_model(reference, weights=self.base_weights, headless=True).module
 
 
 def given(**values: object) -> dict[str, Any]:

@@ -3,23 +3,57 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from ..circuits.errors import InputError
 from . import options
 from .console import say
 from .job import Job
 
 
 def request(
-    evidence: options.Evidence,
-    model: options.ModelOption,
+    source: Annotated[
+        Path,
+        Argument(
+            metavar="DIR",
+            help="The workspace, to measure on its release. Or its evidence folder, to forecast "
+            "on your copy of the model.",
+        ),
+    ],
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the request.")],
     job: Job,
+    base: options.Base,
+    model: Annotated[
+        str | None,
+        Option(
+            "--model",
+            metavar="MODEL",
+            help="Your copy of the model. A workspace needs none, or only its architecture.",
+        ),
+    ] = None,
+    train: options.Train = None,
+    pending: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="An unanswered request to search on top of. [default: those beside --out]",
+        ),
+    ] = None,
+    alone: Annotated[
+        bool, Option("--no-pending", help="Ignore the unanswered requests beside --out.")
+    ] = False,
     fraction: Annotated[
         float | None,
         Option(metavar="F", help="Mask this share of the editable weights, without a search."),
     ] = None,
-    max_drop: options.MaxDrop = None,
+    max_drop: Annotated[
+        float | None,
+        Option(
+            metavar="F",
+            help="The accuracy that the whole chain may lose, beyond sampling error. "
+            "[default: 0.03]",
+        ),
+    ] = None,
     score: Annotated[
         str,
         Option(metavar="NAME", help="How to rank weights: compensated, or the paper's zk-apex."),
@@ -27,20 +61,33 @@ def request(
     damping: options.Damping = None,
     key: options.Key = None,
 ) -> None:
-    """Find the smallest mask that forgets some data, and sign a request for it."""
-    from ..unlearning import requesting
+    """Find a mask that forgets some data and keeps the model useful, and sign a request for it."""
+    from ..prover.workspace import Workspace
+    from ..unlearning import requesting, signing
+    from ..unlearning.masks.start import history_at, is_workspace
 
-    loaded = job.loaded(model)
+    history_at(source)  # a wrong or damaged folder is named before any model is loaded
+    if model is None and not is_workspace(source):
+        raise InputError("give your copy of the model with --model, or give the whole workspace")
+    loaded = job.loaded(model or Workspace(source).release)
     made = requesting.request(
-        evidence,
+        source,
         loaded.model.module,
         loaded.forget,
         loaded.retain,
         out,
         holdout=loaded.holdout,
+        train=options.recipe(train),
+        base=base.load(model),
+        pending=pending or (() if alone else None),
         fraction=fraction,
         key=key,
         score=score,
+        digests=signing.record_digests(loaded.forget_file),
         **options.given(max_drop=max_drop, damping=damping),
     )
-    say(*made.summary(), f"Wrote {out}. Its mask is computed from personal data: guard it so.")
+    say(
+        *made.summary(),
+        f"Wrote {out}. It is computed from personal data: guard it so.",
+        f"With {signing.opening_path(out)}, the records' owner can check that it covers them.",
+    )

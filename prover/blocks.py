@@ -33,9 +33,19 @@ class Blocks:
             pulls[groups] = (own - own @ solved @ free.mT) / diagonal
         return pulls
 
-    def diagonal(self, mask: np.ndarray) -> np.ndarray:
-        """The H_jj of `pull`."""
-        return np.concatenate([diagonal for *_, diagonal in self._inverses(mask)]) / LAMBDA
+    def stiffness(self, mask: np.ndarray) -> np.ndarray:
+        """1 / (H_jj trace C), with the H_jj of `pull`."""
+        shares = (
+            diagonal * (np.square(free).sum(axis=(1, 2), keepdims=True) / LAMBDA + mask.shape[2])
+            for _, free, _, diagonal in self._inverses(mask)
+        )
+        return 1 / np.concatenate(list(shares))
+
+    def compensate_rows(
+        self, groups: np.ndarray, weights: np.ndarray, mask: np.ndarray
+    ) -> np.ndarray:
+        """The exact solution for single rows, each of which belongs to the given block."""
+        return Blocks(self._factor[groups]).compensate(weights[:, None], mask[:, None])[:, 0]
 
     def solve(self, steps: np.ndarray, mask: np.ndarray) -> Solution:
         """In whole steps. Blocks that are too stiff for plain rounding get error feedback."""

@@ -139,9 +139,23 @@ class Groups:
             [c.compensate(g @ c.inverse, m) / np.diagonal(c.inverse) for c, g, m in each]
         )
 
-    def diagonal(self, mask: np.ndarray) -> np.ndarray:
-        """The H_jj of `pull`, as G x 1 x n: here one serves all rows, whatever their masks."""
-        return np.stack([np.diagonal(group.inverse)[None] for group in self._groups])
+    def stiffness(self, mask: np.ndarray) -> np.ndarray:
+        """1 / (H_jj trace C), as G x 1 x n: one line serves all rows, whatever their masks.
+
+        It is the share of a neuron's typical change that compensation cannot make up for.
+        """
+        each = (np.diagonal(group.inverse) * np.trace(group.matrix) for group in self._groups)
+        return 1 / np.stack(list(each))[:, None]
+
+    def compensate_rows(
+        self, groups: np.ndarray, weights: np.ndarray, mask: np.ndarray
+    ) -> np.ndarray:
+        """The exact solution for single rows, each of which belongs to the given group."""
+        exact = np.empty(weights.shape)
+        for group in np.unique(groups).tolist():
+            own = groups == group
+            exact[own] = self._groups[group].compensate(weights[own], mask[own])
+        return exact
 
 
 class Rounding:

@@ -9,9 +9,9 @@ import torch
 
 from ..circuits.errors import InputError
 from .data import Data
+from .masks.budget import MAX_DROP
 from .released import Released
 
-MAX_DROP = 0.03
 LEAST_RECORDS = 30  # with fewer, sampling error would excuse almost any loss
 
 _STANDARD_ERRORS = 1.645  # a one-sided test at 5%

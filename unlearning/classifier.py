@@ -71,7 +71,8 @@ class Classifier:
             scores = self.scores(self.example)
         for hook in hooks:
             hook.remove()
-        self.classes = max(scores.shape[-1], 2)  # one score decides between two
+        self.outputs = scores.shape[-1]
+        self.classes = max(self.outputs, 2)  # one score decides between two
         longer = self.example.shape[1] / scores.shape[1] if self.causal else 1
         self.flops = max(counter.get_total_flops() * longer, 1)  # for one input
         self.batch_size = int(min(max(_BATCH_FLOPS / self.flops, 2), _MOST_BATCH))

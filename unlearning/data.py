@@ -1,5 +1,6 @@
 """Users' data, in any of torch's forms, as checked batches."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +24,11 @@ _LABEL_KEYS = ("y", "label", "labels")
 
 @dataclass(frozen=True)
 class Samples:
-    """Inputs and their class indexes, in memory. Calibration data has the label 0 throughout."""
+    """Inputs and their labels, in memory.
+
+    A label is a class index or, for regression, a row of numbers. Calibration data has the label 0
+    throughout.
+    """
 
     x: Any  # a tensor, or `Several`
     y: torch.Tensor
@@ -49,7 +54,7 @@ class Samples:
         return [self[start : start + size] for start in range(0, len(self), size)]
 
 
-class Labelled(Dataset[tuple[Any, int]]):
+class Labelled(Dataset[tuple[Any, Any]]):
     """A data set whose labels are known without reading its inputs."""
 
     def __init__(self, inputs: Any, labels: Array) -> None:
@@ -58,15 +63,21 @@ class Labelled(Dataset[tuple[Any, int]]):
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __getitem__(self, index: int) -> tuple[Any, int]:
-        return _each(self.inputs[index]), int(self.labels[index])
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        label = torch.as_tensor(self.labels[index])
+        return _each(self.inputs[index]), label if label.is_floating_point() else int(label)
 
 
 class Source:
-    """One of a command's data sets. `role` names it in errors."""
+    """One of a command's data sets. `role` names it in errors.
 
-    def __init__(self, data: Data, role: str, *, labelled: bool = True) -> None:
-        self.role, self._labelled = role, labelled
+    Its labels are read as class indexes or, with `numbers`, as a regression's rows of numbers.
+    """
+
+    def __init__(
+        self, data: Data, role: str, *, labelled: bool = True, numbers: bool = False
+    ) -> None:
+        self.role, self._labelled, self._numbers = role, labelled, numbers
         self._data: Any = data
         self._seen: set[int] = set()
         if isinstance(data, (tuple, list)) and len(data) == 2:
@@ -120,7 +131,7 @@ class Source:
         pieces: list[tuple[torch.Tensor, Samples]] = []
         shuffled = isinstance(self._data, Labelled)
         for batch in self._read(self._candidates(limit, wanted, random)):
-            self._seen.update(batch.y.tolist())
+            self._seen.update([] if self._numbers else batch.y.tolist())
             limit = min(limit, max(_MOST_SAMPLE_BYTES // record_bytes(batch.x), 2))
             batch = batch if wanted is None else batch[torch.isin(batch.y, wanted)]
             pieces.append((torch.rand(len(batch), generator=random), batch))
@@ -141,7 +152,7 @@ class Source:
         order = torch.randperm(len(self._data), generator=random)
         if isinstance(data, Labelled) and wanted is not None:
             order = order[torch.isin(torch.as_tensor(data.labels)[order], wanted)]
-        scan = self._labelled and not isinstance(data, Labelled)
+        scan = self._labelled and not self._numbers and not isinstance(data, Labelled)
         if isinstance(data, Labelled) and isinstance(data.inputs, _ARRAYS):
             rows, labels = order[:limit].split(_READ_BATCH), torch.as_tensor(data.labels)
             return ((data.inputs[own.numpy()], labels[own]) for own in rows if len(own))
@@ -192,14 +203,28 @@ class Source:
             return torch.zeros(count, dtype=torch.int64)
         if labels is None:
             raise InputError(f"the {self.role} data has no labels; give (x, y)")
-        return class_indexes(labels, count, f"the {self.role} data")
+        read = number_rows if self._numbers else class_indexes
+        return read(labels, count, f"the {self.role} data")
+
+
+def number_rows(labels: Any, count: int, name: str) -> torch.Tensor:
+    """Labels as a row of float32 numbers for each record."""
+    y = _label_array(labels, count, name)
+    if y.dtype.kind not in "biuf" or not np.isfinite(y).all():
+        raise InputError(f"the labels of {name} must be class indexes or finite numbers")
+    return torch.from_numpy(y.astype(np.float32).reshape(count, math.prod(y.shape[1:])))
+
+
+def _label_array(labels: Any, count: int, name: str) -> np.ndarray:
+    y = labels.detach().cpu().numpy() if isinstance(labels, torch.Tensor) else np.asarray(labels)
+    if y.ndim == 0 or len(y) != count:
+        raise InputError(f"{name} has {count} inputs but labels of shape {y.shape}; give one each")
+    return y
 
 
 def class_indexes(labels: Any, count: int, name: str) -> torch.Tensor:
     """Labels as int64, from whole numbers of any type, a column of them, or one-hot rows."""
-    y = labels.detach().cpu().numpy() if isinstance(labels, torch.Tensor) else np.asarray(labels)
-    if y.ndim == 0 or len(y) != count:
-        raise InputError(f"{name} has {count} inputs but labels of shape {y.shape}; give one each")
+    y = _label_array(labels, count, name)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     elif y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():

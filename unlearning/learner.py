@@ -20,7 +20,15 @@ from .uses import CONVOLUTIONS
 MOST_KNOWN = 2048  # fitting takes time with the cube of this
 
 _TRIAL_RECORDS = 512  # the settings are chosen on this many
-_WIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)  # of the kernel, in mean squared distances between records
+_LEAST_TRIAL_RECORDS = 30
+_WIDTHS = (
+    0.25,
+    0.5,
+    1.0,
+    2.0,
+    4.0,
+    16.0,
+)  # of the kernel, in mean squared distances between records
 _RIDGES = (0.01, 0.1, 1.0)
 _GRID_CELLS = 16  # an image's features are averaged over this many regions
 
@@ -36,24 +44,39 @@ class Learner:
     left_out: torch.Tensor  # for each known record, the outputs of a learner fitted without it
 
     @staticmethod
-    def fit(features: torch.Tensor, labels: torch.Tensor, classes: int) -> "Learner":
-        """Fit on a row of features for each record, with the settings that predict best."""
-        regression = labels.is_floating_point()
-        wanted = labels.view(len(labels), -1) if regression else torch.eye(classes)[labels]
-        offset = wanted.mean(dim=0)
-        distances = torch.cdist(features, features).square()
+    def fit(known: Samples, classes: int, others: Samples | None = None) -> "Learner":
+        """Fit on records whose inputs are rows of features, with the settings that predict best.
+
+        The settings are tried on `others`, if there are enough of both. That is safer than leaving
+        one record out, since one person's records are often much alike. The fit then takes them
+        too, after `known`, as far as there is room.
+        """
+        regression, trial = known.y.is_floating_point(), known[:_TRIAL_RECORDS]
+        apart = others is not None and min(len(known), len(others)) >= _LEAST_TRIAL_RECORDS
+        known = Samples.joined([known] if others is None else [known, others])[:MOST_KNOWN]
+        check = others if apart else None
+        trial = trial if apart else known[:_TRIAL_RECORDS]
+
+        def wanted(labels: torch.Tensor) -> torch.Tensor:
+            return labels if regression else nn.functional.one_hot(labels, classes).float()
+
+        offset, judged = wanted(known.y).mean(dim=0), trial if check is None else check
+        distances = torch.cdist(known.x, known.x).square()
+        among, across = distances[: len(trial), : len(trial)], torch.cdist(judged.x, trial.x) ** 2
+
+        def predicted(width: float, ridge: float) -> torch.Tensor:
+            coefficients, residuals = _ridge(among, wanted(trial.y) - offset, width, ridge)
+            if check is None:
+                return wanted(trial.y) - residuals
+            return (across / -width).exp() @ coefficients + offset
+
         typical = float(distances.mean()) or 1.0
-        trial = slice(_TRIAL_RECORDS)
-
-        def error(setting: tuple[float, float]) -> float:
-            fitted = _ridge(distances[trial, trial], wanted[trial] - offset, *setting)
-            return float(fitted[1].square().sum())
-
-        width, ridge = min(((w * typical, r) for w in _WIDTHS for r in _RIDGES), key=error)
-        coefficients, residuals = _ridge(distances, wanted - offset, width, ridge)
-        left_out = wanted - residuals
-        gain = 1.0 if regression else _sharpness(left_out, labels)
-        return Learner(features, width, gain * coefficients, gain * offset, gain * left_out)
+        settings = [(width * typical, ridge) for width in _WIDTHS for ridge in _RIDGES]
+        best = min(settings, key=lambda s: float((predicted(*s) - wanted(judged.y)).norm()))
+        gain = 1.0 if regression else _sharpness(predicted(*best), judged.y)
+        coefficients, residuals = _ridge(distances, wanted(known.y) - offset, *best)
+        left_out = wanted(known.y) - residuals
+        return Learner(known.x, best[0], gain * coefficients, gain * offset, gain * left_out)
 
     def __call__(self, features: torch.Tensor) -> torch.Tensor:
         """The outputs for records that it was not fitted on."""
@@ -62,6 +85,12 @@ class Learner:
             for part in features.split(MOST_KNOWN)
         )
         return torch.cat([kernel @ self.coefficients for kernel in kernels]) + self.offset
+
+    def remoteness(self, features: torch.Tensor, *, itself: bool = False) -> torch.Tensor:
+        """Each record's distance from the nearest known one, other than `itself` if it is known."""
+        rank = min(1 + itself, len(self.known))
+        distances = (torch.cdist(part, self.known) for part in features.split(MOST_KNOWN))
+        return torch.cat([part.kthvalue(rank, dim=1).values for part in distances])
 
 
 def _ridge(
@@ -122,7 +151,9 @@ def features_at(classifier: Classifier, layer: Editable, samples: Samples) -> to
 def learner_outputs(classifier: Classifier, known: Samples, asked: Samples) -> torch.Tensor:
     """The logits for `asked` of a learner that is fitted on the labels of `known` alone."""
     layer, known = low_layer(classifier, choose(classifier, [])), known[:MOST_KNOWN]
-    learner = Learner.fit(features_at(classifier, layer, known), known.y, classifier.classes)
+    known = known[torch.randperm(len(known), generator=torch.Generator().manual_seed(0))]
+    features = Samples(features_at(classifier, layer, known), known.y)
+    learner = Learner.fit(features, classifier.classes)
     return learner(features_at(classifier, layer, asked))
 
 

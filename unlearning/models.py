@@ -55,14 +55,18 @@ def load_model(
     weights: StrPath | None = None,
     preprocess: str | None = None,
     classes: Sequence[str] | None = None,
+    headless: bool = False,
 ) -> Model:
-    """From `path/to/file.py:function`, an ONNX file, or a Hugging Face id or folder."""
+    """From `path/to/file.py:function`, an ONNX file, or a Hugging Face id or folder.
+
+    With `headless`, a Hugging Face model may lack a trained output layer, as a base often does.
+    """
     if ".py:" in reference or reference.endswith(".py"):
         module = unwrapped(_from_code(reference))
     elif reference.lower().endswith(".onnx"):
         module = OnnxModule.load(Path(reference))
     else:
-        module = _from_hub(reference)
+        module = _from_hub(reference, headless)
     if weights is not None:
         load_weights(module, weights)
     spec = spec_of(module)
@@ -177,7 +181,7 @@ def _from_code(reference: str) -> nn.Module:
     return module
 
 
-def _from_hub(reference: str) -> nn.Module:
+def _from_hub(reference: str, headless: bool) -> nn.Module:
     if Path(reference).is_file():
         raise InputError(f"{reference} is a file; give file.py:function, and this as --weights")
     import transformers  # slow to import
@@ -194,7 +198,7 @@ def _from_hub(reference: str) -> nn.Module:
     except Exception as error:
         advice = "give path/to/file.py:function, or an .onnx file, or a Hugging Face id or folder"
         raise InputError(f"cannot load {reference}; {advice} ({brief(error)})") from error
-    if missing := sorted(report["missing_keys"]):
+    if not headless and (missing := sorted(report["missing_keys"])):
         raise InputError(f"{reference} has no trained {missing[0]}; give a trained classifier")
     return module
 

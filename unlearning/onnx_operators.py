@@ -3,6 +3,7 @@
 `enroll` compares the result with onnxruntime's, so a form that these get wrong is refused.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -117,6 +118,27 @@ def _split(x: Tensor, sizes: Any = None, axis: int = 0, num_outputs: int = 2) ->
     return tuple(x.chunk(num_outputs, axis) if sizes is None else x.split(sizes.tolist(), axis))
 
 
+def _split_to_sequence(
+    x: Tensor, sizes: Any = None, axis: int = 0, keepdims: int = 1
+) -> list[Tensor]:
+    if sizes is None:
+        return list(x.split(1, axis) if keepdims else x.unbind(axis))
+    return list(x.split(sizes.tolist(), axis))
+
+
+def _cumulative_sum(x: Tensor, axis: Tensor, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    along = int(axis)
+    sums = x.flip(along).cumsum(along).flip(along) if reverse else x.cumsum(along)
+    return (sums - x if exclusive else sums).to(x.dtype)
+
+
+def _gather_nd(x: Tensor, indexes: Tensor, batch_dims: int = 0) -> Tensor:
+    if batch_dims:
+        pairs = zip(x, indexes, strict=True)
+        return torch.stack([_gather_nd(own, at, batch_dims - 1) for own, at in pairs])
+    return x[indexes.unbind(-1)]
+
+
 def _pad(x: Tensor, pads: Tensor, value: Any = None, mode: str = "constant") -> Tensor:
     amounts = pads.view(2, -1).T.flip(0).flatten().tolist()
     return functional.pad(x, amounts, mode, None if value is None else float(value))
@@ -169,6 +191,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
         torch.zeros(()) if value is None else torch.as_tensor(value).reshape(())
     ).expand(shape.tolist()),
     "Conv": _conv,
+    "CumSum": _cumulative_sum,
     "Div": lambda a, b: a.div(b, rounding_mode=None if a.is_floating_point() else "trunc"),
     "Dropout": lambda x, *_, **__: x,
     "Elu": lambda x, alpha=1.0: functional.elu(x, alpha),
@@ -176,6 +199,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, shape.tolist())),
     "Flatten": lambda x, axis=1: x.reshape(math.prod(x.shape[:axis]), -1),
     "Gather": lambda x, index, axis=0: x[(*[slice(None)] * (axis % x.ndim), index.long())],
+    "GatherND": _gather_nd,
     "Gelu": functional.gelu,
     "Gemm": _gemm,
     "GlobalAveragePool": lambda x: x.mean([*range(2, x.ndim)], True),
@@ -190,6 +214,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "LeakyRelu": lambda x, alpha=0.01: functional.leaky_relu(x, alpha),
     "LessOrEqual": torch.le,
     "LogSoftmax": lambda x, axis=-1: x.log_softmax(axis),
+    "Max": lambda *xs: functools.reduce(torch.maximum, xs),
     "MaxPool": _pool("max"),
     "Mod": lambda a, b, fmod=0: a.fmod(b) if fmod else a % b,
     "Not": torch.logical_not,
@@ -199,11 +224,13 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ReduceMean": _reduce(torch.mean),
     "ReduceSum": _reduce(torch.sum),
     "Reshape": _reshape,
+    "SequenceAt": lambda sequence, position: sequence[int(position)],
     "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end], dtype=torch.int64),
     "Slice": _slice,
     "Softmax": lambda x, axis=-1: x.softmax(axis),
     "Softplus": functional.softplus,
     "Split": _split,
+    "SplitToSequence": _split_to_sequence,
     "Squeeze": lambda x, axes=None: (
         x.squeeze() if axes is None else x.squeeze(axes.flatten().tolist())
     ),

@@ -11,7 +11,7 @@ import torch
 from PIL import Image, ImageOps
 
 from ..circuits.errors import InputError
-from .data import Labelled, class_indexes
+from .data import Labelled, class_indexes, number_rows
 from .inputs import InputSpec
 from .tables import plain
 from .texts import windows
@@ -66,13 +66,22 @@ class DataFile:
             inputs = self.records
         return Labelled(inputs, np.zeros(len(inputs), np.int64))
 
-    def labelled(self, spec: InputSpec, indexes: dict[str, int]) -> Labelled:
-        """The records as the model's inputs. `indexes` gives each class name's output."""
+    def labelled(self, spec: InputSpec, values: Mapping[str, float]) -> Labelled:
+        """The records as the model's inputs. `values` has the class or number of each name."""
         inputs = self.inputs(spec)
-        return inputs if spec.causal else Labelled(inputs.inputs, self.indexes(indexes))
+        if spec.causal:
+            return inputs
+        labels = self._label_values(values)
+        try:
+            return Labelled(inputs.inputs, class_indexes(labels, len(inputs), str(self.path)))
+        except InputError:  # they may be a regression's, which only the model's outputs can show
+            return Labelled(inputs.inputs, number_rows(labels, len(inputs), str(self.path)))
 
-    def indexes(self, of_names: dict[str, int]) -> torch.Tensor:
+    def indexes(self, of_names: Mapping[str, int]) -> torch.Tensor:
         """Each record's class."""
+        return class_indexes(self._label_values(of_names), len(self.records), str(self.path))
+
+    def _label_values(self, of_names: Mapping[str, float]) -> Any:
         if self.labels is None:
             advice = "an array y"
             if self.path.is_dir():
@@ -82,8 +91,7 @@ class DataFile:
             raise InputError(f"{self.path} has no labels; it needs {advice}")
         if self.path.is_dir() and {name.lower() for name in self.names} <= _SPLITS:
             raise InputError(f"the folders in {self.path} are no classes; give one of them")
-        labels = [of_names[name] for name in self.labels.tolist()] if self.names else self.labels
-        return class_indexes(labels, len(self.records), str(self.path))
+        return [of_names[name] for name in self.labels.tolist()] if self.names else self.labels
 
 
 def labelled(
@@ -99,8 +107,21 @@ def labelled(
                 "features in the model's order, and leave others out with --ignore"
             )
     names = {name for file in files for name in file.names if not spec.causal}
-    indexes = spec.indexes(names, outputs)
-    return [file.labelled(spec, indexes) for file in files]
+    values = _measurements(names, spec, outputs) or spec.indexes(names, outputs)
+    return [file.labelled(spec, values) for file in files]
+
+
+def _measurements(
+    names: set[str], spec: InputSpec, outputs: Callable[[], int]
+) -> dict[str, float] | None:
+    """The labels as a regression's numbers, if they are numbers and too many to name classes."""
+    if spec.classes is not None or all(name.isdecimal() for name in names):
+        return None
+    try:
+        values = {name: float(name) for name in names}
+    except ValueError:
+        return None
+    return values if len(values) > outputs() else None
 
 
 class _Inputs(Sequence[Any]):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from .export import METADATA
 from .inputs import InputSpec
 from .margins import Margins
 from .raw_data import DataFile, labelled
+from .regression import explained, is_regression
 from .several import INPUT, Several, record_bytes
 from .texts import unpadded
 from .user_code import brief, load_function
@@ -72,14 +74,16 @@ class Released:
 
     @property
     def classes(self) -> int:
-        """The number of outputs."""
+        """The number of classes. One output decides between two."""
+        return max(self._outputs, 2)
+
+    @cached_property
+    def _outputs(self) -> int:
         blank = {
             name: torch.from_numpy(np.zeros([1, *given["shape"]], given["dtype"]))
             for name, given in self._inputs.items()
         }
-        return max(
-            self.logits(blank[INPUT] if list(blank) == [INPUT] else Several(blank)).shape[-1], 2
-        )
+        return self.logits(blank[INPUT] if list(blank) == [INPUT] else Several(blank)).shape[-1]
 
     @property
     def _inputs(self) -> dict[str, Any]:
@@ -116,13 +120,17 @@ class Released:
         return labelled(files, spec, lambda: self.classes)
 
     def accuracy(self, data: Data) -> float:
-        """The share of the records that the model gets right."""
+        """The share of the records that the model gets right or, for regression, R squared."""
         return float(self.right(data).double().mean())
 
     def right(self, data: Data) -> torch.Tensor:
-        """Whether the model gets each record right."""
-        source = Source(data, "check")
+        """Whether the model gets each record right or, for regression, its share of R squared."""
+        numbers = is_regression(self._outputs, {"check": data})
+        source = Source(data, "check", numbers=numbers)
         batches = track(source.everything(), "Measuring accuracy, batches", source.batch_count())
+        if numbers:
+            pairs = [(self.logits(batch.x), batch.y) for batch in batches]
+            return explained(*map(torch.cat, zip(*pairs, strict=True)))
         pieces = (
             piece for batch in batches for piece in batch.batches(4 if self.causal else len(batch))
         )
@@ -132,33 +140,26 @@ class Released:
         return torch.cat(right)
 
 
-def compare_accuracy(
-    release: StrPath,
-    weights: Mapping[str, np.ndarray],
-    paths: Sequence[StrPath | DataFile],
-    *,
-    preprocess: str | None = None,
-    classes: tuple[str, ...] | None = None,
-) -> list[tuple[float, float]]:
-    """On each data file, the release's accuracy as it is and with `weights` from `preview`."""
-    before, after = Released(release), Released(release, weights)
-    sets = before.datasets(paths, preprocess, classes)
-    return [(before.accuracy(data), after.accuracy(data)) for data in sets]
+def check_export(classifier: Classifier, folder: Path, x: Any) -> None:
+    """Refuse an ONNX file that computes other scores than the model does."""
+    if not agrees(classifier, folder, x):
+        raise InputError(
+            "the ONNX export computes other scores than the model; remove whatever is random "
+            "or depends on the batch size in its forward pass"
+        )
 
 
 @torch.no_grad()
-def check_export(classifier: Classifier, folder: Path, x: Any) -> None:
-    """Refuse an ONNX file that computes other scores than the model on the CPU does."""
+def agrees(classifier: Classifier, folder: Path, x: Any) -> bool:
+    """Whether a release computes the same scores, on a few inputs, as the model on the CPU."""
     released, classifier = Released(folder), classifier.on_cpu()
     for size in (1, 3):
         batch = x[torch.arange(size) % len(x)]
         expected, found = classifier(batch), released.logits(batch)
         allowed = _EXPORT_TOLERANCE * float(expected.abs().max())
         if found.shape != expected.shape or not float((found - expected).abs().max()) <= allowed:
-            raise InputError(
-                "the ONNX export computes other scores than the model; remove whatever is random "
-                "or depends on the batch size in its forward pass"
-            )
+            return False
+    return True
 
 
 def graph_path(release: StrPath) -> Path:

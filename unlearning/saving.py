@@ -1,6 +1,8 @@
 """Taking a release's weights back into torch, and saving them."""
 
 import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,9 @@ from ..circuits.errors import InputError
 from ..circuits.files import StrPath
 from ..circuits.release import EDITABLE, FIXED
 from .classifier import unwrapped
-from .models import is_pretrained, pretrained_tokenizer, spec_of
-from .released import graph_path
+from .models import Model, is_pretrained, pretrained_tokenizer, spec_of
+from .onnx_module import OnnxModule
+from .released import Released, graph_path
 
 
 def load_release(model: nn.Module, release: StrPath) -> nn.Module:
@@ -34,6 +37,24 @@ def load_release(model: nn.Module, release: StrPath) -> nn.Module:
             if tensor.name in own:
                 own[tensor.name].copy_(torch.from_numpy(_values(tensor, path.parent)))
     return model
+
+
+def released_model(
+    release: StrPath, *, preprocess: str | None = None, classes: Sequence[str] | None = None
+) -> Model:
+    """A release as a torch module, with what it says of its input. It needs no other file."""
+    spec = Released(release).spec(preprocess)
+    spec = spec if classes is None else replace(spec, classes=tuple(classes))
+    return Model(released_module(release), spec)
+
+
+def released_module(release: StrPath) -> nn.Module:
+    """A release's own graph as a torch module."""
+    try:
+        return OnnxModule.load(graph_path(release))
+    except InputError as error:
+        advice = "give its architecture with --model, which needs no weights"
+        raise InputError(f"torch cannot run the release ({error}); {advice}") from error
 
 
 def save_weights(model: nn.Module, out: StrPath) -> None:

@@ -164,7 +164,9 @@ BAD = {
     "give one each": lambda: (*ASK, "--forget", changed("forget.npz", y=lambda y: y[1:])),
     "has the label 13": lambda: (*ASK, "--forget", changed("forget.npz", y=lambda y: y + 10)),
     "whole numbers from 0": lambda: (*ASK, "--forget", changed("forget.npz", y=lambda y: y + 0.5)),
-    "--holdout": lambda: (*ASK, "--retain", "calibration.npz"),
+    "give data that stays": lambda: (*ASK, "--retain", "forget.npz"),
+    "never used": lambda: (*ASK, "--holdout", "retain.npz"),
+    "or give the whole workspace": lambda: ("request", "space/evidence", *ASK[6:]),
     "mask would be empty": lambda: (*ASK, "--fraction", 0),
     "at most 1": lambda: (*ASK, "--fraction", 4),
     "times the scale": lambda: (*ASK, "--weights", with_weights(lambda w: w * 64)),
@@ -177,7 +179,6 @@ BAD = {
     ),
     "exists already": lambda: (*ASK, "--out", "model.py"),
     "not a workspace": lambda: ("unlearn", "absent", "model.py"),
-    "add --dry-run": lambda: ("unlearn", "space", "model.py", "--check", "retain.npz"),
     "evidence folder": lambda: ("verify", "space"),
     "release folder": lambda: ("verify", "space/evidence", "--release", "absent"),
     "that `request` wrote": lambda: ("verify", "space/evidence", "--request", "model.py"),
@@ -190,7 +191,7 @@ BAD = {
         "a.safetensors",
     ),
     "\\x1b[2J": lambda: ("verify", "\x1b[2J\n"),
-    "wreck the model": lambda: (*ASK, "--max-drop", 0),
+    "error: retrain: ": lambda: (*ASK, "--max-drop", 0),
 }
 
 

@@ -78,7 +78,7 @@ def test_every_kind_of_layer_goes_through_the_whole_job(tmp_path):
     ]
     data = (x[y == 0], y[y == 0]), (x[y > 0], y[y > 0])
     made = request(space / "evidence", model, *data, tmp_path / "asked", fraction=0.5)
-    unlearn(space, tmp_path / "asked")
+    unlearn(space, tmp_path / "asked", force=True)  # half of the weights go
     assert verify(space / "evidence", release=space / "release").masked_weights == made.masked
     assert model.training
     assert all(torch.equal(value, state[key]) for key, value in model.state_dict().items())

@@ -45,7 +45,7 @@ class Everything(nn.Module):
 
 def step(space, model, data, **options):
     request(space / "evidence", model, data, data, space / "asked", fraction=0.1, **options)
-    unlearn(space, space / "asked")
+    unlearn(space, space / "asked", force=True)  # these networks are not trained
     return verify(space / "evidence", release=space / "release")
 
 

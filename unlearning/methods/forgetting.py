@@ -25,13 +25,14 @@ from ..inputs import InputSpec
 from ..models import spec_of
 from ..recipes import Train, seeded
 from ..released import check_export
-from ..requesting import MAX_DROP
 from ..saving import save_weights
 from .catalog import WARP, named
 from .exact import Sisa
 from .langevin import Langevin
 from .loop import Guarantee, Method, Run
 from .warp import Warp
+
+MAX_DROP = 0.1
 
 _MOST_GROUPS = 64
 

@@ -1,0 +1,1 @@
+"""The search for a mask: what each record should come to, and which weights take it there."""

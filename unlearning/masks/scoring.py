@@ -1,0 +1,103 @@
+"""The one number for each record that the search steers: its score.
+
+A higher score means that the model knows the record better. For a class label it is that class's
+log-odds, and for a passage its tokens' mean log-probability. For regression it is the prediction's
+offset from the label, counted negative on the side where the reference's prediction lies.
+"""
+
+from dataclasses import dataclass
+
+import torch
+
+from ..classifier import Classifier
+from ..data import Samples
+from ..margins import Margins, class_scores
+from ..regression import explained
+
+_NEVER = -1e4  # a logit that counts for nothing, and keeps sums finite
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A model's outputs on some records, and how right each is. The mean of that is the accuracy.
+
+    Of a language model's outputs it keeps only each passage's score.
+    """
+
+    outputs: torch.Tensor
+    right: torch.Tensor
+
+    @property
+    def accuracy(self) -> float:
+        """The share that the model gets right or, for regression, R squared."""
+        return float(self.right.mean())
+
+
+@torch.no_grad()
+def read(classifier: Classifier, samples: Samples, label: str) -> Reading:
+    """Run the model on the samples. `label` names that in the progress."""
+    if classifier.causal:
+        scores, right = [], []
+        for batch in classifier.batches(samples, label):
+            logits = classifier.scores(batch.x)
+            scores.append(Scoring(causal=True)(logits, batch))
+            right.append(Margins.on(logits, batch).right)
+        return Reading(torch.cat(scores)[:, None], torch.cat(right).double())
+    outputs = classifier.logits(samples, label)
+    return Reading(outputs, rightness(outputs, samples.y))
+
+
+def rightness(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """For each record, 1 if its class is right and else 0, or its share of R squared."""
+    if labels.is_floating_point():
+        return explained(outputs, labels)
+    return Margins.of(outputs, labels).right.double()
+
+
+def towards(labels: torch.Tensor, predictions: torch.Tensor) -> torch.Tensor:
+    """The labels as `Scoring` takes them. Class indexes stay as they are.
+
+    A regression's label becomes the direction from the reference's prediction to the label,
+    followed by how far the label lies along that direction.
+    """
+    if not labels.is_floating_point():
+        return labels
+    gaps = labels - predictions
+    gaps = torch.where(gaps.any(dim=1, keepdim=True), gaps, 1.0)
+    directions = gaps / gaps.norm(dim=1, keepdim=True)
+    return torch.cat([directions, (directions * labels).sum(dim=1, keepdim=True)], dim=1)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How outputs become scores. The classes in `ignored` are treated as if they did not exist.
+
+    A `memorised` passage's log-probability hardly depends on any weight. So its score takes the
+    gradient of the tokens' log-odds, and most of those that the model is still sure of.
+    """
+
+    causal: bool
+    ignored: tuple[int, ...] = ()
+    memorised: bool = False
+
+    def of(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """The scores for a `Reading`'s outputs, and labels from `towards`."""
+        if self.causal:
+            return outputs[:, 0]
+        if labels.is_floating_point():
+            return (outputs * labels[:, :-1]).sum(dim=1) - labels[:, -1]
+        if self.ignored:
+            outputs = class_scores(outputs).index_fill(1, torch.tensor(self.ignored), _NEVER)
+        return Margins.of(outputs, labels).log_odds
+
+    def __call__(self, logits: torch.Tensor, batch: Samples) -> torch.Tensor:
+        """The scores for what the model returns, with their gradients."""
+        if not self.causal:
+            return self.of(logits.cpu(), batch.y)
+        each, real = Margins.of_tokens(logits, batch.x)
+        shares = real / real.sum(dim=1, keepdim=True).clamp(min=1)
+        scores = -(each.losses * shares).sum(dim=1)
+        if not self.memorised:
+            return scores
+        pressed = (each.log_odds * each.log_odds.detach().sigmoid() * shares).sum(dim=1)
+        return pressed + (scores - pressed).detach()
