@@ -14,7 +14,7 @@ from .data import Data, Samples
 from .layers import choose
 from .masks.fixed_size import COMPENSATED, fill
 from .masks.job import Job
-from .masks.search import goal_of, search
+from .masks.search import goals_of, search
 from .masks.simulation import Simulation
 from .signing import record_digests
 
@@ -46,7 +46,7 @@ class GroupObs:
             fill(simulation, job, self.count, COMPENSATED)
             return job.classifier.model
         with suppress(CannotForget):
-            search(simulation, job, goal_of(job, editables), None, COMPENSATED)
+            search(simulation, job, goals_of(job, editables)(), None, COMPENSATED)
         return job.classifier.model
 
     def _unseen(self, forget: Data) -> Data | None:

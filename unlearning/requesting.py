@@ -1,6 +1,6 @@
 """The requester's step: choose a mask that forgets some data, and sign a request for it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,7 +34,7 @@ from .masks.goals import Goal
 from .masks.pending import given_requests, requests_in
 from .masks.plausibility import check_holdout
 from .masks.scoring import read
-from .masks.search import goal_of, search
+from .masks.search import goals_of, search
 from .masks.start import Start, from_copy, from_release, history_at, is_workspace
 from .recipes import Train
 from .requested import Requested
@@ -113,8 +113,8 @@ def request(
 
     if fraction is None:
         check_holdout(job)
-        goal = goal_of(job, simulation.editables, train, base, on_copy=start.on_copy)
-        found = _searched(start, waiting, goal, max_drop, score)
+        goals = goals_of(job, simulation.editables, train, base, on_copy=start.on_copy)
+        found = _searched(start, waiting, goals, max_drop, score)
     else:
         found = _filled(start, waiting, round(fraction * simulation.size), score)
 
@@ -158,13 +158,14 @@ def _budget(start: Start, spent: float, max_drop: float) -> Budget:
 
 
 def _searched(
-    start: Start, waiting: PendingRequests, goal: Goal, max_drop: float, score: str
+    start: Start, waiting: PendingRequests, goals: Callable[[], Goal], max_drop: float, score: str
 ) -> _Found:
     """No edit is needed only if that is so both with and without the pending masks."""
-    simulation = start.simulation
+    simulation, goal = start.simulation, goals()
     first, distance = goal.measure()
     if waiting.mask.count():
         start.apply(waiting.mask)
+        goal = goals()
         distance += goal.measure()[1]
     budget, free = _budget(start, waiting.spent, max_drop), simulation.free
     last, outcome = first, NOT_NEEDED

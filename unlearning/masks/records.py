@@ -1,6 +1,7 @@
 """The goal for single records: each scores as it would if the model had never seen it."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 
@@ -13,15 +14,24 @@ from .rounds import Aimed
 from .scoring import Reading, Scoring, read, towards
 from .targets import Scored, Targets, rescaled, targets
 
-_SLACK = 0.5  # in spreads: a record that is nearer to its target needs no edit
+_SLACK = 0.7  # in spreads: a record that is nearer to its target needs no edit
 _TOLERANCE = 0.15  # in spreads: an edited record ends this near its target
-_TEXT_TOLERANCE = 0.4  # passages differ little, so their spread is small
-_OVERSHOOT = 3  # times the tolerance is allowed below the target
+_OVERSHOOT = 2  # tolerances more are allowed below the target
+_STRICT_ROUNDS, _WIDENING = 3, 0.5  # after these rounds, each allows this many tolerances more,
+_WIDEST = 6  # up to this many: about as far as two retrained models differ
 _LEAST_SPREAD = 0.25  # in units
 _LOWEST_RANK = 0.05  # among unseen records. Going lower costs accuracy, and hides nothing more.
 _DOUBT = 0.5  # in units below even odds: where a label that nothing vouches for is taken
 _SURE = 3.0  # standard errors by which the reference must know true labels from shuffled ones
 _LEAST_UNSEEN = 10
+
+
+@dataclass(frozen=True)
+class _Level:
+    """Unseen records, and the mean score that the targets go with."""
+
+    samples: Samples
+    level: float
 
 
 class Records:
@@ -34,6 +44,7 @@ class Records:
         self._forget = Samples(job.forget.x, towards(job.forget.y, opinions.forget))
         outputs = read(job.classifier, job.forget, "Reading the forget data").outputs
         forget = self._scored(outputs, opinions.forget, job.forget.y)
+        self._unseen: _Level | None = None
         found = self._targets(forget)
         self._spreads = found.spreads.clamp(_LEAST_SPREAD * self.unit, self.unit)
         self._values = torch.where(opinions.remote, self._doubted(found.values), found.values)
@@ -48,28 +59,49 @@ class Records:
         self.target_accuracy: float | None = None
         if not job.regression and not job.classifier.causal:
             self.target_accuracy = float((forget.scores.minimum(self._values) > 0).double().mean())
-        self._tolerance = self._spreads * (_TEXT_TOLERANCE if job.classifier.causal else _TOLERANCE)
+        self._tolerance = _TOLERANCE * self._spreads
         self._edited = torch.zeros(len(forget), dtype=torch.bool)
+        self._rounds = 0
         self._start = self._scores = forget.scores
 
     def measure(self) -> tuple[Reading, float]:
-        """The number is the distance of all records from their ranges, in tolerances."""
+        """The number is how far the records are outside their ranges, in tolerances.
+
+        Among many records a few are always off, since each weight moves them all. So the tolerance
+        for a single one widens from round to round. That for their mean does not.
+        """
         reading = read(self._job.classifier, self._job.forget, "Trying a mask")
         self._scores = self._scoring.of(reading.outputs, self._forget.y)
         self._edited |= self._above(self._scores)
-        distances = self._all().distances(self._scores) / self._tolerance
-        off = torch.where(distances > 0, distances > 1, self._edited & (distances < -_OVERSHOOT))
-        off &= self._edited
-        return reading, float(distances[off].norm())
+        if not (distance := self._distance()) and self._rounds:
+            self._follow_unseen()
+            distance = self._distance()
+        return reading, distance
 
-    @property
-    def all_lowered(self) -> bool:
-        """Whether no record is above its target, though some may be too far below it."""
-        return bool((self._all().distances(self._scores) <= self._tolerance).all())
+    def _distance(self) -> float:
+        distances = self._all().distances(self._scores) / self._tolerance
+        if not len(edited := distances[self._edited]):
+            return 0.0
+        widening = min(1 + _WIDENING * max(self._rounds - _STRICT_ROUNDS, 0), _WIDEST)
+        outside = edited - edited.clamp(-_OVERSHOOT - widening, widening)
+        mean = float(edited.mean())
+        bias = max(mean - 1, -mean - _OVERSHOOT, 0) * math.sqrt(len(edited))
+        return float(outside.norm()) + bias
+
+    def _follow_unseen(self) -> None:
+        """If the edit has lowered unseen records too, lower the targets by as much.
+
+        It is done once, since each further edit would lower them again.
+        """
+        if self._unseen is None:
+            return
+        outputs = read(self._job.classifier, self._unseen.samples, "Reading unseen records").outputs
+        level = float(self._scoring.of(outputs, self._unseen.samples.y).mean())
+        self._values, self._unseen = self._values + min(level - self._unseen.level, 0), None
 
     def aimed(self, number: int) -> Aimed:
         """The records that are furthest off, as many as a round can take."""
-        every = self._all()
+        every, self._rounds = self._all(), number + 1
         order = (every.distances(self._scores) / self._spreads).abs().argsort(descending=True)
         return every[order[: 2 * self._job.round_size]]
 
@@ -123,11 +155,15 @@ class Records:
             scalable = not job.regression and not job.classifier.causal
             found = rescaled(forget, retained if scalable else None)
             self.unit = unit_of(forget.opinions if retained is None else retained.scores)
+            if self.reference == "learner" and scalable:
+                found = found.clamp(min=self._doubted(torch.zeros(1)))
             return Targets(found, torch.full_like(found, self.unit / 2))
         outputs = read(job.classifier, job.unseen, "Reading unseen records").outputs
         unseen = self._scored(outputs, opinions.unseen, job.unseen.y)
         relabelled = self._scored(outputs, opinions.unseen, self._wrong(job.unseen.y))
         self.unit = unit_of(unseen.scores)
+        if not job.regression:
+            self._unseen = _Level(job.unseen, float(unseen.scores.mean()))
         found = targets(forget, retained, unseen, relabelled)
         if self.reference != "learner" or job.regression:
             return found

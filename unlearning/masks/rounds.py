@@ -21,7 +21,7 @@ _STEP_SHARE = 0.5  # or this share of its distance, if that is more
 # Each weight has a price, or the search would take ever more and ever smaller ones. Those use up a
 # small model, and do not survive fine-tuning. Zeroing all free weights, or this many on a larger
 # model, costs as much as this mean squared drift, in units.
-_PRICED_WEIGHTS, _PRICE = 2**15, 0.25
+_PRICED_WEIGHTS, _PRICE = 2**14, 0.125
 _SPARE = 4  # the candidates should offer this many times the progress that is needed
 _HIGHEST_PRICE = 4  # times a typical candidate's harm. A higher price only admits harmful weights.
 

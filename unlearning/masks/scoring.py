@@ -14,6 +14,7 @@ from ..data import Samples
 from ..margins import Margins, class_scores
 from ..regression import explained
 
+_LEAST_PRESSURE = 0.35  # on a token that is forgotten, beside one that the model is sure of
 _NEVER = -1e4  # a logit that counts for nothing, and keeps sums finite
 
 
@@ -37,12 +38,8 @@ class Reading:
 def read(classifier: Classifier, samples: Samples, label: str) -> Reading:
     """Run the model on the samples. `label` names that in the progress."""
     if classifier.causal:
-        scores, right = [], []
-        for batch in classifier.batches(samples, label):
-            logits = classifier.scores(batch.x)
-            scores.append(Scoring(causal=True)(logits, batch))
-            right.append(Margins.on(logits, batch).right)
-        return Reading(torch.cat(scores)[:, None], torch.cat(right).double())
+        margins = classifier.margins(samples, label)
+        return Reading(-margins.losses[:, None], margins.right.double())
     outputs = classifier.logits(samples, label)
     return Reading(outputs, rightness(outputs, samples.y))
 
@@ -94,10 +91,11 @@ class Scoring:
         """The scores for what the model returns, with their gradients."""
         if not self.causal:
             return self.of(logits.cpu(), batch.y)
-        each, real = Margins.of_tokens(logits, batch.x)
+        tokens, real = Margins.of_tokens(logits, batch.x)
         shares = real / real.sum(dim=1, keepdim=True).clamp(min=1)
-        scores = -(each.losses * shares).sum(dim=1)
+        scores = -(tokens.losses * shares).sum(dim=1)
         if not self.memorised:
             return scores
-        pressed = (each.log_odds * each.log_odds.detach().sigmoid() * shares).sum(dim=1)
+        pressure = tokens.log_odds.detach().sigmoid().clamp(min=_LEAST_PRESSURE)
+        pressed = (tokens.log_odds * pressure * shares).sum(dim=1)
         return pressed + (scores - pressed).detach()

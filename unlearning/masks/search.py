@@ -1,6 +1,7 @@
 """Grows a mask round by round until its goal is reached, within the budget."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from torch import nn
 
@@ -25,18 +26,18 @@ _UNCHECKED_ROUNDS = 8  # the budget is checked this often, so that a hopeless se
 _PROBES_ONE_BY_ONE = 128  # the most in a round, where each takes a backward pass of its own
 
 
-def goal_of(
+def goals_of(
     job: Job,
     editables: Sequence[Editable],
     train: Train | None = None,
     base: nn.Module | None = None,
     *,
     on_copy: bool = False,
-) -> Goal:
-    """What forgetting means for this job's data, as the model now is."""
+) -> Callable[[], Goal]:
+    """Ask the reference, and return a function that sets the goal for the model as it then is."""
     if job.whole_class:
-        return WholeClass(job, on_copy=on_copy)
-    return Records(job, opinions(job, editables, train, base))
+        return partial(WholeClass, job, on_copy=on_copy)
+    return partial(Records, job, opinions(job, editables, train, base))
 
 
 def search(
@@ -71,8 +72,6 @@ def search(
             break
         if budget is not None and (number + 1) % _UNCHECKED_ROUNDS == 0:
             budget.check()
-    if isinstance(goal, Records) and goal.all_lowered:
-        return reading
     raise CannotForget(
         "retrain: no mask on the editable layers forgets this data, so nothing was written. Run "
         "`zkunlearn forget --method retrain` on the data that stays, or enroll more layers"

@@ -35,22 +35,22 @@ def select(
     change, drift = np.zeros(len(forget), np.float32), drift.astype(np.float32)
     low, high = (bound.astype(np.float32) for bound in room)
     distance = change - change.clip(low, high)
-    own = np.square(forget[distance != 0]).sum(axis=0)
+    # Every candidate disturbs all records that have a range to keep, and those that are still off.
+    own = np.square(forget[np.isfinite(low) | (distance != 0)]).sum(axis=0)
     # Probes are a sample. What moves the forget records also moves some record that is not in it.
-    harm = (np.square(probes).sum(axis=0) + own / np.count_nonzero(distance)) / (len(probes) + 1)
+    harm = (np.square(probes).sum(axis=0) + own / len(forget)) / (len(probes) + 1)
     fixed, cancelling = tokens * harm + price, 2 * _CANCELLING / len(probes)
     enough, worth = _LEFT**2 * float(distance @ distance), 0.0
     free, chosen = np.ones(forget.shape[1], bool), []
     while distance @ distance > enough and len(chosen) < max(len(free) // 4, 1):
         progress = -2 * (distance @ forget) - own
         cost = fixed + cancelling * (drift @ probes)
-        helpful = free & (progress > 0)
-        if not helpful.any():
+        if not len(helpful := np.flatnonzero(free & (progress > 0))):
             break
-        size = min(1 + len(chosen) // _AT_ONCE, int(helpful.sum()))
-        ratios = cost[helpful] / progress[helpful]
-        worth = max(worth, float(np.partition(ratios, size - 1)[size - 1]))
-        best = np.argpartition(np.where(free, cost - worth * progress, np.inf), size - 1)[:size]
+        progress, cost = progress[helpful], cost[helpful]
+        size = min(1 + len(chosen) // _AT_ONCE, len(helpful))
+        worth = max(worth, float(np.partition(cost / progress, size - 1)[size - 1]))
+        best = helpful[np.argpartition(cost - worth * progress, size - 1)[:size]]
         chosen += best.tolist()
         free[best] = False
         change += forget[:, best].sum(axis=1)

@@ -1,0 +1,1 @@
+"""Deletions with default settings, judged on the released ONNX file beside retraining."""
