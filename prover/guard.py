@@ -1,7 +1,7 @@
 """The guard of `unlearn`, which refuses a step that would wreck the only copy of the model.
 
 It has no data. It reads the figures that the requests state, and makes an estimate of its own
-that trusts no requester. docs/operator.md has the measurements behind the limits.
+that trusts no requester. `python -m benchmarks.guard` measures what the limits catch.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,9 +16,11 @@ from .sensitivity import Sensitivity
 from .workspace import Workspace
 
 MOST_REPORTED_DROP = 0.1  # of accuracy since the enrollment, beyond sampling error
-MOST_CHANGED_PREDICTIONS = 0.3
-MOST_CHANGED_OUTPUT = 0.5  # of the energy of any one layer's output
+MOST_CHANGED_PREDICTIONS = 0.25
+MOST_CHANGED_OUTPUT = 0.7  # of the energy of any one layer's output
+MOST_CHANGED_OUTPUT_IF_EMPTIED = 0.5  # the same, for a step that zeroes nearly every weight
 
+_NEARLY_ALL = 0.9  # of the editable weights; a searched mask may take four fifths of them
 _DIRECTIONS = 64  # random ones, in which a large layer's energy is measured
 _CHUNK_ENTRIES = 2**20
 _ADVICE = (
@@ -62,13 +64,19 @@ def objection_to_weights(
             f"this step would probably wreck the model: it changes an estimated {changed:.0%} of "
             f"the predictions, and the limit is {MOST_CHANGED_PREDICTIONS:.0%}; {_ADVICE}"
         )
+    zeroed = sum(
+        np.count_nonzero(before(index)) - np.count_nonzero(after(index))
+        for index in range(len(tensors))
+    )
+    emptied = zeroed > _NEARLY_ALL * sum(tensor.size for tensor in tensors)
+    limit = MOST_CHANGED_OUTPUT_IF_EMPTIED if emptied else MOST_CHANGED_OUTPUT
     for index, tensor in enumerate(tensors):
         old, new = tensor.view(before(index)), tensor.view(after(index))
         changed = changed_output(old, new, space.factor(index))
-        if changed > MOST_CHANGED_OUTPUT:
+        if changed > limit:
             return (
                 f"this step would probably wreck the model: it changes {changed:.0%} of the output "
-                f"of {tensor.name}, and the limit is {MOST_CHANGED_OUTPUT:.0%}; {_ADVICE}"
+                f"of {tensor.name}, and the limit is {limit:.0%}; {_ADVICE}"
             )
     return None
 

@@ -17,6 +17,11 @@ from ..circuits.records import Tensor
 
 _CHUNK_ENTRIES = 2**20
 
+# How a deletion of classes looks. Each figure is a share of a group's median margin that is lost.
+_MOST_SPARED = 0.35  # by a class that stays
+_LEAST_GAP = 0.4  # between the classes that stay and the deleted ones
+_MOST_DELETED = 2.5  # by a deleted class, since a search stops soon after the class is gone
+
 
 @dataclass(frozen=True)
 class Sensitivity:
@@ -65,7 +70,8 @@ class Sensitivity:
 
         The functions give a tensor in its stored shape. Each group's margins all move by the
         first-order change of their mean, and a prediction changes where its margin turns negative.
-        With three groups or more, the worst-hit one is left out, since a request may delete it.
+        Groups that the step seems to delete are left out, since a request may ask for that. If it
+        singles out none, and there are three or more, the worst-hit one is left out.
         """
         shifts = np.zeros(len(self.sizes))
         for index in range(len(self.left)):
@@ -79,7 +85,10 @@ class Sensitivity:
             ]
         )
         counted = self.sizes.copy()
-        if len(counted) > 2:
+        medians = np.maximum(np.median(self.margins, axis=1), np.finfo(np.float32).tiny)
+        if (deleted := _deleted(-shifts / medians)).any():
+            counted[deleted] = 0
+        elif len(counted) > 2:
             counted[np.argmax(changed)] = 0
         return float(np.average(changed, weights=counted))
 
@@ -103,3 +112,16 @@ class Sensitivity:
             and right.shape == (*left.shape[:2], tensor.size // tensor.shape[0])
             for tensor, left, right in zip(tensors, self.left, self.right, strict=True)
         )
+
+
+def _deleted(lost: np.ndarray) -> np.ndarray:
+    """Which groups a step singles out, given the share of its margin that each one loses.
+
+    A deletion holds some classes in place and takes the others just past their boundary. An
+    accident tends to wear all of them down, or to throw some far past it.
+    """
+    ordered = np.sort(np.maximum(lost, 0))
+    splits = (ordered[:-1] < _MOST_SPARED) & (np.diff(ordered) > _LEAST_GAP)
+    if not splits.any() or ordered[-1] > _MOST_DELETED:
+        return np.zeros(len(lost), bool)
+    return lost > ordered[splits.argmax()]

@@ -14,7 +14,7 @@ from zkunlearn.prover import StepRefused, dry_run, guard, unlearn
 from zkunlearn.prover.curvature import integer_factor
 from zkunlearn.prover.sensitivity import Sensitivity
 from zkunlearn.prover.workspace import Workspace
-from zkunlearn.unlearning import Fisher, Released, digits, enroll
+from zkunlearn.unlearning import Fisher, Released, digits, enroll, request
 from zkunlearn.unlearning.classifier import Classifier
 from zkunlearn.unlearning.data import Samples
 from zkunlearn.unlearning.layers import choose
@@ -113,13 +113,43 @@ def measured(model, x):
 def test_the_estimate_on_a_linear_model_is_the_share_that_changes():
     torch.manual_seed(0)
     model, x = nn.Linear(2, 1, bias=False), torch.stack([torch.randn(800), torch.ones(800)], 1)
-    before, after = np.array([[[1, 0]], [[1, -0.7]]], np.float32)
+    before, after = np.array([[[1, 0]], [[1, -0.2]]], np.float32)
     model.weight.data[:] = torch.from_numpy(before)
     sensitivity = measured(model, x)
     assert sensitivity is not None
-    changed = float(((x[:, 0] > 0) & (x[:, 0] < 0.7)).float().mean())
+    changed = float(((x[:, 0] > 0) & (x[:, 0] < 0.2)).float().mean())
     found = sensitivity.changed_predictions(lambda _: before, lambda _: after)
-    assert found == pytest.approx(changed, abs=0.02)
+    assert found == pytest.approx(changed, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("lost", "refused"),
+    [
+        pytest.param([1.5, 0], False, id="one class of two is deleted"),
+        pytest.param([0, -0.4, 0.1, 1.4, 1.5, 1.9], False, id="half of the classes are deleted"),
+        pytest.param([0.1, 1, 1.3, 1.8], False, id="all classes but one are deleted"),
+        pytest.param([0.3, 0.3, 0.3], False, id="every margin shrinks a little"),
+        pytest.param([1.5, 0.6], True, id="neither class of two is spared"),
+        pytest.param([0.2, 0.5, 0.8, 1.1, 1.4], True, id="no gap sets the deleted classes apart"),
+        pytest.param([0, 1.5, 2, 4], True, id="the model collapses into one class"),
+    ],
+)
+def test_deleted_classes_are_told_from_a_wreck(lost, refused):
+    count = len(lost)  # each group has a median margin of 1, and one weight that moves it
+    margins = np.tile(np.linspace(0.3, 1.7, 8), (count, 1))
+    left, right = np.eye(count)[:, None], np.ones((count, 1, 1))
+    sensitivity = Sensitivity(np.full(count, 50), margins, [left], [right])
+    before = np.array(lost, float)[:, None]
+    changed = sensitivity.changed_predictions(lambda _: before, lambda _: 0 * before)
+    assert (changed > guard.MOST_CHANGED_PREDICTIONS) == refused
+
+
+def test_a_searched_request_for_most_of_the_classes_passes(trained, job, tmp_path):
+    x, y = job.calibration
+    gone, asked = y < 7, tmp_path / "classes.zku"
+    forget, retain = (x[gone], y[gone]), (x[~gone], y[~gone])
+    assert request(trained.root, job.model, forget, retain, asked, key=kit.OPERATOR).whole_class
+    assert dry_run(trained.root, asked).refusal is None
 
 
 def test_no_statistics_describe_just_a_few_records(job):
