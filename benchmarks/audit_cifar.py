@@ -32,9 +32,7 @@ def main(data: Path, work: Path, shadows: int) -> None:
     for name, rows in (("records", torch.arange(TRAINING) < TRAINING // 100), ("class", y == CAT)):
         forget, retain, space = (x[rows], y[rows]), (x[~rows], y[~rows]), work / name
         enroll(model, x[TRAINING // 100 :], space, key=key)
-        made = request(
-            space / "evidence", model, forget, retain, space / "asked", holdout=holdout, key=key
-        )
+        made = request(space, None, forget, retain, space / "asked", holdout=holdout, key=key)
         staying = test[1] != (CAT if name == "class" else -1)
         kept = test[0][staying], test[1][staying]
         before = Released(space / "release").accuracy(kept)

@@ -8,7 +8,6 @@ The edits are the solver's own, in floating point, with no proof.
 """
 
 import argparse
-import copy
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -18,86 +17,38 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
-from torch import nn
-from transformers import AutoModel
 
 from benchmarks import cifar
+from benchmarks.dino import Dino, base_model, grey, personalised
 from benchmarks.intervals import header, row
 from zkunlearn.prover.blocks import Blocks
 from zkunlearn.prover.fisher import Fisher
 from zkunlearn.unlearning.classifier import Classifier
 from zkunlearn.unlearning.curvatures import fisher_factors, layer_curvatures
 from zkunlearn.unlearning.data import Samples
-from zkunlearn.unlearning.job import Job
 from zkunlearn.unlearning.layers import choose
-from zkunlearn.unlearning.search import fill, search
-from zkunlearn.unlearning.simulation import COMPENSATED, Simulation
+from zkunlearn.unlearning.masks.fixed_size import COMPENSATED, fill
+from zkunlearn.unlearning.masks.goals import WholeClass
+from zkunlearn.unlearning.masks.job import Job
+from zkunlearn.unlearning.masks.search import search
+from zkunlearn.unlearning.masks.simulation import Simulation
 
-SIDE, FORGOTTEN, CALIBRATION = 84, 3, 256
-
-
-class Dino(nn.Module):
-    """DINOv2 ViT-S/14 on 36 patches, with a linear head."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.body = AutoModel.from_pretrained("facebook/dinov2-small")
-        self.head = nn.Linear(768, 10)
-
-    def features(self, x: torch.Tensor) -> torch.Tensor:
-        """The class token and the patches' mean."""
-        tokens = self.body(nn.functional.interpolate(x, SIDE, mode="bicubic")).last_hidden_state
-        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        """Logits."""
-        return self.head(self.features(x))
-
-
-@torch.no_grad()
-def base_model(data: Samples) -> Dino:
-    """The provider's: the head is fitted on frozen features."""
-    model = Dino().eval()
-    features = torch.cat([model.features(batch.x) for batch in data.batches(64)])
-    fitted = LogisticRegression(C=0.01, max_iter=2000).fit(features, data.y)
-    model.head.weight.copy_(torch.from_numpy(fitted.coef_))
-    model.head.bias.copy_(torch.from_numpy(fitted.intercept_))
-    return model
-
-
-def grey(data: Samples) -> Samples:
-    """The client's own kind of image."""
-    return Samples(data.x.mean(dim=1, keepdim=True).expand(-1, 3, -1, -1).contiguous(), data.y)
-
-
-def personalised(base: Dino, data: Samples) -> Dino:
-    """One epoch on the client's images, in all MLP layers and the head."""
-    model = copy.deepcopy(base).requires_grad_(False)
-    named = model.named_parameters()
-    weights = [w.requires_grad_(True) for name, w in named if "mlp" in name or "head" in name]
-    optimizer = torch.optim.Adam(weights, 1e-5)
-    for batch in data.batches(32):
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(model(batch.x), batch.y).backward()
-        optimizer.step()
-    return model
+FORGOTTEN, CALIBRATION = 3, 256
 
 
 def mask_of(base: Dino, data: Samples, name: str) -> list[np.ndarray]:
     """On the base model, in the stored shapes. `name` is `search`, or SCORE:FRACTION."""
     forget, retain = data[data.y == FORGOTTEN][:192], data[data.y != FORGOTTEN][:512]
     job, (score, _, fraction) = Job(base, forget.pair, retain.pair, None), name.partition(":")
-    editables = choose(job.classifier, [])
-    curvatures = layer_curvatures(job.classifier, editables, job.curvature_sample())
-    simulation = Simulation(
-        job.classifier, editables, curvatures, score=score if fraction else COMPENSATED
-    )
+    editables, records = choose(job.classifier, []), job.calibration()
+    halves = (records,) if fraction else (records[::2], records[1::2])
+    curvatures = [layer_curvatures(job.classifier, editables, half) for half in halves]
+    simulation = Simulation(editables, *curvatures)
     if fraction:
-        fill(simulation, job, round(float(fraction) * simulation.free))
+        fill(simulation, job, round(float(fraction) * simulation.size), score)
     else:
-        search(simulation, job, job.goal(), 1)
-    return [m.reshape(e.weight.shape) for m, e in zip(simulation.mask(), editables, strict=True)]
+        search(simulation, job, WholeClass(job, on_copy=True), None, COMPENSATED)
+    return [m.reshape(e.weight.shape) for m, e in zip(simulation.masks(), editables, strict=True)]
 
 
 def kept(path: Path, make: Callable[[], Any]) -> Any:

@@ -55,7 +55,7 @@ def main(data: Path, work: Path, forgotten: int) -> None:
         *("--workspace", space, "--key", key),
     )
     requested = zkunlearn(
-        *("request", space / "evidence", "--model", work / "model", "--out", asked, "--key", key),
+        *("request", space, "--model", work / "model", "--out", asked, "--key", key),
         *("--forget", work / "train-forget.npz", "--retain", work / "train-retain.npz"),
     )
     print(requested.output, f"{requested.seconds:.0f} s, {requested.gigabytes:.1f} GB", flush=True)

@@ -64,8 +64,8 @@ def commands(_: Path) -> None:
     )
     command(
         "`request`",
-        f"request space/evidence {JOB} --key key --out asked",
-        lambda: unlearning.request("own/evidence", *data, "mine", **same),
+        "request space --forget forget.npz --retain retain.npz --key key --out asked",
+        lambda: unlearning.request("own", None, *data[1:], "mine", **same),
     )
     command("`unlearn`", "unlearn space asked", lambda: unlearn("own", "mine"))
     command(
@@ -74,7 +74,9 @@ def commands(_: Path) -> None:
         lambda: verify("own/evidence", release="own/release"),
     )
     command("`export`", "export space --model model.py:network --out new.safetensors")
-    command("`check-release`", "check-release space/release --forget forget.npz")
+    command(
+        "`check-release`", "check-release space/release --forget forget.npz --retain retain.npz"
+    )
     command(
         "`audit`",
         f"audit space {JOB} --out audit.html",

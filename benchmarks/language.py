@@ -62,7 +62,7 @@ def main(work: Path) -> None:
     runs = {"enroll": zkunlearn("enroll", model, *calibration, "--workspace", space, *key)}
     larger = shutil.copytree(space, work / "larger")
     runs |= {
-        "request": zkunlearn("request", space / "evidence", *job, "--out", work / "asked", *key),
+        "request": zkunlearn("request", space, *job, "--out", work / "asked", *key),
         "unlearn": zkunlearn("unlearn", space, work / "asked"),
         "verify": zkunlearn(
             "verify", space / "evidence", "--release", space / "release", "--no-cache"
@@ -75,8 +75,8 @@ def main(work: Path) -> None:
         sep="; ",
     )
     table("The search's mask", work, space)
-    zkunlearn("request", larger / "evidence", *job, "--fraction=0.04", "--out", work / "4", *key)
-    zkunlearn("unlearn", larger, work / "4")
+    zkunlearn("request", larger, *job, "--fraction=0.04", "--out", work / "4", *key)
+    zkunlearn("unlearn", larger, work / "4", "--force")
     table("A 4% mask", work, larger)
 
 

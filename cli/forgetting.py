@@ -86,7 +86,7 @@ def forget(
     chosen, warp = named(method, dict(options.pairs(settings, "--set")))
     groups = None
     if attribute is None:
-        loaded, forgotten, retained, unseen = job.loaded(model)
+        loaded, forgotten, retained, unseen, _ = job.loaded(model)
     elif job.data is None or job.forget or job.retain:
         raise InputError("with --attribute, give all records as --data")
     else:

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..circuits.errors import InputError
 from . import options
 from .console import say
 from .job import Job
@@ -64,11 +63,9 @@ def request(
     """Find a mask that forgets some data and keeps the model useful, and sign a request for it."""
     from ..prover.workspace import Workspace
     from ..unlearning import requesting, signing
-    from ..unlearning.masks.start import history_at, is_workspace
+    from ..unlearning.masks.start import history_at
 
-    history_at(source)  # a wrong or damaged folder is named before any model is loaded
-    if model is None and not is_workspace(source):
-        raise InputError("give your copy of the model with --model, or give the whole workspace")
+    history_at(source, with_model=model is not None)  # names a wrong folder before loading starts
     loaded = job.loaded(model or Workspace(source).release)
     made = requesting.request(
         source,

@@ -16,7 +16,7 @@ keygen(key)
 job = digits.prepare()  # any nn.Module will do, with (x, y) tensors, Datasets or DataLoaders
 
 enroll(job.model, job.calibration, workspace, key=key)
-request(workspace / "evidence", job.model, job.forget, job.retain, out / "request.zku", key=key)
+request(workspace, None, job.forget, job.retain, out / "request.zku", key=key)
 print("Certificate:", unlearn(workspace, out / "request.zku").certificate)
 
 model = load_release(job.model, workspace / "release")

@@ -92,6 +92,7 @@ class Recipe(Message, frozen=True):
     workspace: Text | None = None
     classes: list[Text] | None = None
     fraction: Annotated[float, Meta(gt=0, le=1)] | None = None
+    max_drop: Annotated[float, Meta(ge=0, le=1)] | None = None
 
 
 class Registration(Message, frozen=True):

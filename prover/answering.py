@@ -13,7 +13,7 @@ from ..circuits.errors import InputError, Rejected
 from ..circuits.files import StrPath, read_capped, write_new
 from ..circuits.mask import Mask
 from ..circuits.progress import track
-from ..circuits.records import MAX_REQUESTS, NOT_NEEDED, Certificate, Tensor
+from ..circuits.records import MAX_REQUESTS, NOT_NEEDED, Certificate
 from ..verifier.backends import backend_of
 from ..verifier.history import History, PendingRequests
 from .backends import prover_of
@@ -93,7 +93,7 @@ def unlearn(
         tensors = history.enrollment.header.tensors
         texts, pending = _admit(history, requests)
         if not force:
-            _refuse(objection_to_reports(pending, history.spent))
+            _refuse(_objection_to_requests(history, pending))
         if check is not None:
             check.prepare(space.release)
         mask = history.mask | pending.mask
@@ -101,7 +101,7 @@ def unlearn(
         staged = release.EditableFile(space.staging / release.EDITABLE, tensors)
         newly_masked = mask.count() - history.mask.count()
         guarded = newly_masked > 0 and not force
-        _refuse(_objection(space, tensors, staged.stored, guarded, check))
+        _refuse(_objection(space, pending, staged.stored, guarded, check))
 
         number = history.steps + 1
         records = {evidence.request_name(number, k): text for k, text in enumerate(texts, start=1)}
@@ -138,8 +138,8 @@ def dry_run(
         step = Step(source, space.factor, lambda index: tensors[index].view(weights[index]))
         for index in track(range(len(tensors)), "Solving", len(tensors)):
             step.solve(index, mask.view(index))
-        reported = None if force else objection_to_reports(pending, history.spent)
-        found = _objection(space, tensors, weights.__getitem__, not force, check)
+        reported = None if force else _objection_to_requests(history, pending)
+        found = _objection(space, pending, weights.__getitem__, not force, check)
     named = {tensor.name: values for tensor, values in zip(tensors, weights, strict=True)}
     return DryRun(named, reported or found)
 
@@ -167,14 +167,26 @@ def _admit(history: History, paths: Sequence[StrPath]) -> tuple[list[bytes], Pen
         raise InputError(f"{path}: {error.reason}; ask the requester for a new one") from error
 
 
+def _objection_to_requests(history: History, pending: PendingRequests) -> str | None:
+    """What speaks against the requests before anything is solved."""
+    if carried := [digest for digest in pending.includes if digest not in pending.reports]:
+        return (
+            f"these requests carry the masks of {len(carried)} other(s) that you have not given, "
+            f"such as {carried[0][:12]}; give those too, or use --force. If they were abandoned, "
+            "delete their files and make these requests again"
+        )
+    return objection_to_reports(pending, history.spent)
+
+
 def _objection(
     space: Workspace,
-    tensors: Sequence[Tensor],
+    pending: PendingRequests,
     after: Weights,
     guarded: bool,
     check: StepCheck | None,
 ) -> str | None:
     """What the caller's check, or else the guard, has against the new weights."""
+    tensors = pending.mask.tensors
     if check is not None:
         named = {tensor.name: after(index) for index, tensor in enumerate(tensors)}
         if objection := check.objection(space.release, named):
@@ -182,7 +194,8 @@ def _objection(
     if not guarded:
         return None
     before = release.EditableFile(space.release / release.EDITABLE, tensors)
-    return objection_to_weights(space, tensors, before.stored, after)
+    classes = any(report and report.reference == "chance" for report in pending.reports.values())
+    return objection_to_weights(space, tensors, before.stored, after, deletes_classes=classes)
 
 
 def _refuse(objection: str | None) -> None:

@@ -1,7 +1,7 @@
 """The guard of `unlearn`, which refuses a step that would wreck the only copy of the model.
 
 It has no data. It reads the figures that the requests state, and makes an estimate of its own
-that trusts no requester. `python -m benchmarks.guard` measures what the limits catch.
+from the weights. `python -m benchmarks.guard` measures what the limits catch.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,10 +17,9 @@ from .workspace import Workspace
 
 MOST_REPORTED_DROP = 0.1  # of accuracy since the enrollment, beyond sampling error
 MOST_CHANGED_PREDICTIONS = 0.25
-MOST_CHANGED_OUTPUT = 0.7  # of the energy of any one layer's output
-MOST_CHANGED_OUTPUT_IF_EMPTIED = 0.5  # the same, for a step that zeroes nearly every weight
+MOST_CHANGED_OUTPUT = 0.5  # of the energy of any one layer's output
+MOST_CHANGED_OUTPUT_FOR_CLASSES = 0.7  # the same, for a step that deletes classes
 
-_NEARLY_ALL = 0.9  # of the editable weights; a searched mask may take four fifths of them
 _DIRECTIONS = 64  # random ones, in which a large layer's energy is measured
 _CHUNK_ENTRIES = 2**20
 _ADVICE = (
@@ -53,23 +52,28 @@ def objection_to_reports(pending: PendingRequests, spent_before: float) -> str |
 
 
 def objection_to_weights(
-    space: Workspace, tensors: Sequence[Tensor], before: Weights, after: Weights
+    space: Workspace,
+    tensors: Sequence[Tensor],
+    before: Weights,
+    after: Weights,
+    *,
+    deletes_classes: bool,
 ) -> str | None:
-    """Why the operator's own estimate rules the new weights out, or None if it does not."""
+    """Why the operator's own estimate rules the new weights out, or None if it does not.
+
+    A step that says it `deletes_classes` is meant to change much, so its limits are looser.
+    """
     if space.sensitivity.exists():
-        changed = Sensitivity.load(space.sensitivity, tensors).changed_predictions(before, after)
+        changed = Sensitivity.load(space.sensitivity, tensors).changed_predictions(
+            before, after, deletes_classes=deletes_classes
+        )
         if changed <= MOST_CHANGED_PREDICTIONS:
             return None
         return (
             f"this step would probably wreck the model: it changes an estimated {changed:.0%} of "
             f"the predictions, and the limit is {MOST_CHANGED_PREDICTIONS:.0%}; {_ADVICE}"
         )
-    zeroed = sum(
-        np.count_nonzero(before(index)) - np.count_nonzero(after(index))
-        for index in range(len(tensors))
-    )
-    emptied = zeroed > _NEARLY_ALL * sum(tensor.size for tensor in tensors)
-    limit = MOST_CHANGED_OUTPUT_IF_EMPTIED if emptied else MOST_CHANGED_OUTPUT
+    limit = MOST_CHANGED_OUTPUT_FOR_CLASSES if deletes_classes else MOST_CHANGED_OUTPUT
     for index, tensor in enumerate(tensors):
         old, new = tensor.view(before(index)), tensor.view(after(index))
         changed = changed_output(old, new, space.factor(index))

@@ -18,7 +18,7 @@ _WORDS = {
     FIXED_SIZE: "a mask of fixed size",
     UNSTATED: "outcome not stated",
 }
-_BASES = {"release": "measured on the release", "copy": "forecast on a copy"}
+_BASES = {"release": "measured on the release", "copy": "a forecast"}
 
 
 @dataclass(frozen=True)
@@ -176,7 +176,7 @@ def _budget(history: History) -> Budget | None:
     reports: list[Report] = [report for report in history.reports.values() if report is not None]
     if not reports:
         return None
-    allowed, used = reports[-1].budget / MILLION, history.spent
+    allowed, used = reports[-1].budget / MILLION, max(history.spent, 0.0)
     return Budget(
         allowed=allowed,
         used=used,
@@ -200,7 +200,7 @@ def _reason_to_retrain(history: History, budget: Budget | None) -> str | None:
 
 def _carrying_on(space: Workspace) -> tuple[str, tuple[str, ...]]:
     root = shlex.quote(str(space.root))
-    return "nothing is due. To delete more:", (
+    return "unless `request` has said to retrain, nothing is due. To delete more:", (
         f"zkunlearn request {root} --forget DATA --retain DATA --holdout DATA --out FILE",
         f"zkunlearn unlearn {root} FILE",
     )
@@ -210,11 +210,16 @@ def _retraining(space: Workspace, reason: str) -> tuple[str, tuple[str, ...]]:
     advice = (
         f"retrain. {reason}. Leave all that was ever deleted out of --retain and --calibration:"
     )
-    return advice, (
+    return advice, retraining_commands(shlex.quote(str(space.evidence)))
+
+
+def retraining_commands(evidence: str) -> tuple[str, str]:
+    """The commands that retrain a model, and enroll the result after the chain in `evidence`."""
+    return (
         "zkunlearn forget --method retrain --model MODEL --train FILE.py:FUNCTION "
         "--forget DATA --retain DATA --out RETRAINED",
         "zkunlearn enroll MODEL --weights RETRAINED/model.safetensors --calibration DATA "
-        f"--workspace NEW --after {shlex.quote(str(space.evidence))}",
+        f"--workspace NEW --after {evidence}",
     )
 
 

@@ -64,14 +64,18 @@ class Sensitivity:
         return loaded
 
     def changed_predictions(
-        self, before: Callable[[int], np.ndarray], after: Callable[[int], np.ndarray]
+        self,
+        before: Callable[[int], np.ndarray],
+        after: Callable[[int], np.ndarray],
+        *,
+        deletes_classes: bool = False,
     ) -> float:
         """Estimate the share of predictions that change between two sets of weights.
 
         The functions give a tensor in its stored shape. Each group's margins all move by the
         first-order change of their mean, and a prediction changes where its margin turns negative.
-        Groups that the step seems to delete are left out, since a request may ask for that. If it
-        singles out none, and there are three or more, the worst-hit one is left out.
+        If the step `deletes_classes`, the groups that it singles out are left out. Otherwise the
+        worst-hit one of three or more is, since a mask of a fixed size may delete it.
         """
         shifts = np.zeros(len(self.sizes))
         for index in range(len(self.left)):
@@ -86,7 +90,7 @@ class Sensitivity:
         )
         counted = self.sizes.copy()
         medians = np.maximum(np.median(self.margins, axis=1), np.finfo(np.float32).tiny)
-        if (deleted := _deleted(-shifts / medians)).any():
+        if deletes_classes and (deleted := _deleted(-shifts / medians)).any():
             counted[deleted] = 0
         elif len(counted) > 2:
             counted[np.argmax(changed)] = 0

@@ -4,9 +4,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..circuits.envelope import parse
 from ..circuits.files import StrPath, write_new
 from ..circuits.receipts import Receipt
-from ..circuits.records import MAX_REQUESTS
+from ..circuits.records import MAX_REQUESTS, Request
 from ..ledger import Ledger, LedgerApi
 from .answering import unlearn
 from .guard import StepRefused
@@ -24,6 +25,7 @@ def answer(
     model = ledger.submit(space.evidence)  # a run that was cut short may have left a certificate
     wanted = requests or [debt.request for debt in ledger.owed(model.enrollment) if debt.request]
     answered = space.history().answered
+    wanted = [*dict.fromkeys([*(d for one in requests for d in _included(ledger, one)), *wanted])]
     digests = [digest for digest in wanted if digest not in answered]
     for start in range(0, len(digests), MAX_REQUESTS):
         with tempfile.TemporaryDirectory(dir=space.private) as folder:
@@ -33,6 +35,12 @@ def answer(
             unlearn(space.root, *paths, force=force)
         ledger.submit(space.evidence)
     return len(digests)
+
+
+def _included(ledger: LedgerApi, request: str) -> list[str]:
+    """The pending requests whose masks a logged request carries."""
+    report = parse(ledger.evidence(request), Request).header.report
+    return [] if report is None else list(report.includes)
 
 
 def settle(ledger: Ledger, receipt: Receipt) -> Receipt:

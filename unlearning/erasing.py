@@ -11,14 +11,15 @@ from ..circuits.envelope import parse
 from ..circuits.errors import InputError
 from ..circuits.progress import log
 from ..circuits.records import Request
-from ..circuits.release import GRAPH
 from ..ledger import Recipe, RequestOrder
 from ..prover.workspace import Workspace
 from .data import Labelled
 from .data_files import read_arrays, read_data
+from .masks.budget import MAX_DROP
 from .models import Model, load_model
 from .raw_data import DataFile
 from .requesting import request
+from .saving import released_model
 from .texts import passages_in
 from .user_code import load_function
 
@@ -49,6 +50,7 @@ def make_request(order: RequestOrder) -> bytes:
         commitment=order.commitment,
         fraction=recipe.fraction,
         key=recipe.key,
+        max_drop=MAX_DROP if recipe.max_drop is None else recipe.max_drop,
     )
     for line in made.summary():
         log.info("%s", line)
@@ -61,27 +63,25 @@ def load_job(
     """A recipe's model, and its forget data, retain data and any holdout data.
 
     Without `registered_copy` only the architecture is loaded, for the weights of the workspace's
-    release. The recipe's file of weights, or its ONNX file, may then have been deleted.
+    release. The recipe's file of weights, its ONNX file or its folder may then have been deleted.
     """
     files = [read_data(path) for path in (recipe.retain, recipe.holdout) if path]
     decoder = load_function(recipe.decoder) if recipe.decoder else None
     is_text = decoder is None and isinstance(files[0].records[0], str)
     files.insert(0, _passages(records) if is_text else _samples(records, decoder))
-    model = load_model(
-        recipe.model if registered_copy else _architecture(recipe),
-        weights=recipe.weights if registered_copy else None,
-        preprocess=recipe.preprocess,
-        classes=recipe.classes,
-    )
+    reading: dict[str, Any] = {"preprocess": recipe.preprocess, "classes": recipe.classes}
+    if registered_copy:
+        model = load_model(recipe.model, weights=recipe.weights, **reading)
+    elif recipe.workspace is not None and _is_deleted(recipe.model):
+        model = released_model(Workspace(Path(recipe.workspace)).release, **reading)
+    else:
+        model = load_model(recipe.model, **reading)
     return model, model.datasets(*files)
 
 
-def _architecture(recipe: Recipe) -> str:
-    """The recipe's model or, if that is an ONNX file which is gone, the release."""
-    deleted = recipe.model.lower().endswith(".onnx") and not Path(recipe.model).exists()
-    if deleted and recipe.workspace is not None:
-        return str(Workspace(Path(recipe.workspace)).release / GRAPH)
-    return recipe.model
+def _is_deleted(model: str) -> bool:
+    """Whether a recipe's model is an ONNX file or a folder that is gone. Its paths are absolute."""
+    return Path(model).is_absolute() and ".py:" not in model and not Path(model).exists()
 
 
 def _passages(records: Iterator[bytes]) -> DataFile:

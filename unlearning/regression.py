@@ -13,13 +13,16 @@ def is_regression(outputs: int, data: Mapping[str, Data | None]) -> bool:
     """Whether the labels are numbers for a model with this many outputs to predict.
 
     They are if there is a number for each output, and they do not look like classes: two whole
-    numbers for one output, or rows of zeros and ones. The keys of `data` name it in errors.
+    numbers, or rows of probabilities. The keys of `data` name it in errors.
     """
     given = {role: own for role, own in data.items() if own is not None}
     rows = [Source(own, role, numbers=True).sample(_LOOKED_AT).y for role, own in given.items()]
     if any(own.shape[1] != outputs for own in rows):
         return False
-    values = torch.cat(rows).unique()
+    labels = torch.cat(rows)
+    if outputs > 1 and labels.min() >= 0 and (labels.sum(dim=1) - 1).abs().max() < 1e-3:
+        return False
+    values = labels.unique()
     return len(values) > 2 or not torch.equal(values, values.round())
 
 

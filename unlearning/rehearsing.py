@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-import torch
 from torch import nn
 
 from ..circuits.errors import CannotForget
@@ -38,7 +37,8 @@ class GroupObs:
 
     def __call__(self, model: nn.Module, forget: Data, retain: Data) -> nn.Module:
         """An edited copy of the model. Where the search gives up, it is as far as that got."""
-        job = Job(model, forget, retain, self._unseen(forget), searching=self.count is None)
+        holdout = None if self.holdout is None else self.holdout.pair
+        job = Job(model, forget, retain, holdout, searching=self.count is None)
         editables = choose(job.classifier, self.editable)
         curvatures = layer_curvatures(job.classifier, editables, job.calibration())
         simulation = Simulation(editables, curvatures)
@@ -48,10 +48,3 @@ class GroupObs:
         with suppress(CannotForget):
             search(simulation, job, goals_of(job, editables)(), None, COMPENSATED)
         return job.classifier.model
-
-    def _unseen(self, forget: Data) -> Data | None:
-        if self.holdout is None:
-            return None
-        seen = set(record_digests(forget))
-        unseen = torch.tensor([digest not in seen for digest in record_digests(self.holdout.x)])
-        return self.holdout[unseen].pair if unseen.any() else None

@@ -49,7 +49,9 @@ class Released:
             self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         except Exception as error:
             raise InputError(f"onnxruntime cannot load the model ({brief(error)})") from error
-        self.record = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA])
+        if (record := self._session.get_modelmeta().custom_metadata_map.get(METADATA)) is None:
+            raise InputError(f"{path} does not describe its input; give a release of `enroll`")
+        self.record = json.loads(record)
 
     def spec(self, preprocess: str | None = None) -> InputSpec:
         """What the release says of its input. A user's own function must be named again."""

@@ -31,6 +31,7 @@ class Requested:
     reference: Reference
     unseen: bool
     regression: bool
+    cost_measured: bool  # false if there were too few records for the accuracy to mean much
     spent: float  # the accuracy that the chain has lost since it was enrolled, with this request
     max_drop: float
     pending: int  # requests that it was searched on top of, whose masks it carries too
@@ -55,6 +56,8 @@ class Requested:
             f"Since it was enrolled, the model has lost {100 * max(self.spent, 0):.1f} points. "
             f"The budget is {100 * self.max_drop:.1f} beyond sampling error."
         )
+        if not self.cost_measured and self.outcome != NOT_NEEDED:
+            budget = "There are too few records to measure what this costs; give --holdout."
         return [self._headline(), basis, *figures, budget]
 
     def _headline(self) -> str:

@@ -9,6 +9,7 @@ from torch import nn
 from ..circuits import keys
 from ..circuits.envelope import MAX_RECORD_BYTES, parse
 from ..circuits.errors import Error, InputError
+from ..circuits.evidence import ENROLLMENT
 from ..circuits.files import StrPath, read_capped, replace_file
 from ..circuits.mask import Mask
 from ..circuits.receipts import timestamp
@@ -23,6 +24,7 @@ from ..circuits.records import (
     Report,
     Request,
 )
+from ..circuits.release import EDITABLE
 from ..circuits.requests import sign_request
 from ..prover.fisher import DAMPING, Fisher
 from ..prover.workspace import Workspace
@@ -32,7 +34,6 @@ from .masks.budget import MAX_DROP, Budget, Cost, accuracy
 from .masks.fixed_size import COMPENSATED, SCORES, ZK_APEX, fill
 from .masks.goals import Goal
 from .masks.pending import given_requests, requests_in
-from .masks.plausibility import check_holdout
 from .masks.scoring import read
 from .masks.search import goals_of, search
 from .masks.start import Start, from_copy, from_release, history_at, is_workspace
@@ -92,16 +93,14 @@ def request(
     """
     source, signer = Path(evidence), keys.private_key(key)
     out = None if out is None else Path(out)
-    history = history_at(source)
+    history = history_at(source, with_model=model is not None)
     _check_arguments(out, keys.public_hex(signer.public_key()), history, fraction, max_drop)
     if score not in SCORES:
         raise InputError(f"--score is one of {', '.join(SCORES)}")
     Fisher(damping=damping)
     data, searching = (forget, retain, holdout), fraction is None
-    if is_workspace(source):
+    if model is None or is_workspace(source):
         start = from_release(Workspace(source), model, data, searching=searching)
-    elif model is None:
-        raise InputError("give your copy of the model with --model, or give the whole workspace")
     else:
         start = from_copy(history, model, data, damping, searching=searching)
     history, job, simulation = start.history, start.job, start.simulation
@@ -112,8 +111,10 @@ def request(
     waiting = given_requests(history, pending)
 
     if fraction is None:
-        check_holdout(job)
-        goals = goals_of(job, simulation.editables, train, base, on_copy=start.on_copy)
+        edited = bool(history.mask.count() or waiting.mask.count())
+        goals = goals_of(
+            job, simulation.editables, train, base, on_copy=start.on_copy, edited=edited
+        )
         found = _searched(start, waiting, goals, max_drop, score)
     else:
         found = _filled(start, waiting, round(fraction * simulation.size), score)
@@ -141,6 +142,7 @@ def request(
         reference=found.reference,
         unseen=job.judged_unseen,
         regression=job.regression,
+        cost_measured=job.measures_cost,
         spent=found.cost.spent,
         max_drop=max_drop,
         pending=len(report.includes),
@@ -150,7 +152,7 @@ def request(
 
 
 def _budget(start: Start, spent: float, max_drop: float) -> Budget:
-    """A copy shows what the chain has lost. On the release, the requests' own figures add up."""
+    """The earlier requests' own figures add up. Where some state none, a copy shows the loss."""
     before = accuracy(start.job)
     if start.enrolled_accuracy is not None:
         spent = start.enrolled_accuracy - before
@@ -201,7 +203,7 @@ def _report(
         outcome=found.outcome,
         basis="copy" if start.on_copy else "release",
         reference=found.reference,
-        drop=millionths(found.cost.before - found.cost.after) if edits else 0,
+        drop=millionths(found.cost.drop) if edits else 0,
         error=millionths(found.cost.error),
         budget=millionths(max_drop),
         unseen=start.job.judged_unseen,
@@ -233,6 +235,8 @@ def _check_arguments(
     # An answered request may be replaced, since the evidence has a copy of it.
     if out is not None and out.exists() and _digest_of(out) not in history.answered:
         raise InputError(f"{out} exists already; choose another name")
+    if out is not None and any((out.parent / name).exists() for name in (ENROLLMENT, EDITABLE)):
+        raise InputError(f"{out.parent} is public, and a request's opening is not; write elsewhere")
     if signer not in header.requesters:
         raise InputError(f"the key {signer} may not make requests; give an enrolled one with --key")
     if not 0 <= max_drop <= 1:

@@ -45,6 +45,7 @@ def register(
     key: Text = None,
     classes: options.Classes = None,
     fraction: Annotated[float | None, Option(metavar="F", help="As for `request`.")] = None,
+    max_drop: Annotated[float | None, Option(metavar="F", help="As for `request`.")] = None,
     decoder: Annotated[
         str | None,
         Option(metavar="FILE.py:FUNCTION", help="From a record's bytes to (x, y). [default: .npz]"),
@@ -69,7 +70,8 @@ def register(
         workspace = workspace or (str(evidence.resolve().parent) if beside else None)
         files = holdout, weights, preprocess, decoder, key, workspace
         named = list(options.names(classes) or ()) or None
-        recipe = Recipe(model, retain, *files, named, fraction) if model and retain else None
+        settings = named, fraction, max_drop
+        recipe = Recipe(model, retain, *files, *settings) if model and retain else None
         say(ledger.register(evidence, dataset, recipe).enrollment)
 
 

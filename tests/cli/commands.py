@@ -16,7 +16,9 @@ def run(*arguments, status=0):
 
 def refused(*arguments):
     """The one line that a command with unusable input ends with."""
-    errors = [line for line in run(*arguments, status=2).stderr.splitlines() if line.startswith("error")]
+    errors = [
+        line for line in run(*arguments, status=2).stderr.splitlines() if line.startswith("error")
+    ]
     assert len(errors) == 1
     assert errors[0].startswith("error: ")
     return errors[0]

@@ -76,11 +76,13 @@ def test_memorised_text_is_forgotten_and_audited(folder, monkeypatch):
     assert "give --holdout" in refused("request", "space/evidence", *data, "--out", "asked")
     data += ("--holdout", "holdout.txt")
     run("check-release", "space/release", *data[2:4], *data[6:], status=1)
-    run("request", "space/evidence", *data, "--out", "asked")
+    # The workspace needs no model. This one is so small that forgetting costs it much.
+    run("request", "space", *data[2:], "--out", "asked", "--max-drop", 0.1)
     assert "after" in run("unlearn", "space", "asked", "--dry-run", "--check", "holdout.txt").stdout
     run("unlearn", "space", "asked")
     run("verify", "space/evidence", "--release", "space/release")
-    run("check-release", "space/release", *data[2:4], *data[6:])
+    few = run("check-release", "space/release", *data[2:4], *data[6:], status=3).stdout
+    assert few.startswith("TOO FEW")
 
     assert "Perplexity after" in run("audit", "space", *data, "--out", "audit.html").stdout
     found = {f["name"]: f for f in json.loads(Path("audit.json").read_text())["findings"]}

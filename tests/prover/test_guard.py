@@ -140,8 +140,11 @@ def test_deleted_classes_are_told_from_a_wreck(lost, refused):
     left, right = np.eye(count)[:, None], np.ones((count, 1, 1))
     sensitivity = Sensitivity(np.full(count, 50), margins, [left], [right])
     before = np.array(lost, float)[:, None]
-    changed = sensitivity.changed_predictions(lambda _: before, lambda _: 0 * before)
+    weights = (lambda _: before), (lambda _: 0 * before)
+    changed = sensitivity.changed_predictions(*weights, deletes_classes=True)
     assert (changed > guard.MOST_CHANGED_PREDICTIONS) == refused
+    if max(lost) > 1:  # unless the request says that it deletes classes, none of this is excused
+        assert sensitivity.changed_predictions(*weights) > guard.MOST_CHANGED_PREDICTIONS
 
 
 def test_a_searched_request_for_most_of_the_classes_passes(trained, job, tmp_path):

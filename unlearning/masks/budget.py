@@ -4,10 +4,14 @@ import math
 from dataclasses import dataclass
 
 from ...circuits.errors import CannotForget
+from ...prover.overview import retraining_commands
 from .job import Job
 from .scoring import read
 
 MAX_DROP = 0.03
+RETRAIN = "Nothing was written. Run `{}`, and then `{}`".format(
+    *retraining_commands("DIR/evidence")
+)
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,7 @@ class Cost:
 
     before: float
     after: float
+    drop: float  # what the request counts as
     error: float
     spent: float  # by the whole chain, with this request
 
@@ -34,8 +39,12 @@ class Budget:
     def cost(self) -> Cost:
         """The cost of the mask so far."""
         right = read(self._job.classifier, self._job.judges, "Measuring accuracy").right
-        after, error = float(right.mean()), float(right.std(correction=0)) / math.sqrt(len(right))
-        return Cost(self._before, after, error, self._spent + self._before - after)
+        after, spread = float(right.mean()), float(right.std(correction=0))
+        error = (spread if self._job.measures_cost else max(spread, 0.5)) / math.sqrt(len(right))
+        drop = self._before - after
+        # The other classes gain from losing a rival, which is no credit for later deletions.
+        drop = max(drop, 0) if self._job.whole_class else drop
+        return Cost(self._before, after, drop, error, self._spent + drop)
 
     def check(self) -> Cost:
         """The same, or `CannotForget` if that is more than the budget allows."""
@@ -47,7 +56,5 @@ class Budget:
         raise CannotForget(
             f"retrain: this deletion would take the accuracy on {data} data from {cost.before:.1%} "
             f"to {cost.after:.1%}, which is {100 * cost.spent:.1f} points below the enrolled model "
-            f"and more than --max-drop allows. Nothing was written.{hint} Run `zkunlearn forget "
-            "--method retrain` on the data that stays, and then `zkunlearn enroll --after "
-            "DIR/evidence` on its result"
+            f"and more than --max-drop allows.{hint} {RETRAIN}"
         )

@@ -17,7 +17,7 @@ _UNIT_SHARE = 0.7  # a class's unit is at least this share of its mean score
 _DEPTH = 0.5  # in units below chance: where the search aims a class's records
 _DEEPENING = 0.05  # more in each round, since records that chose the mask get there before others
 _MARGIN = 0.15  # in units below even odds: where nearly all of them must be
-_COPY_MARGIN = 0.5  # is added to depth and margin on a copy, since the operator's model differs
+_COPY_MARGIN = 1.0  # is added to depth and margin on a copy, since the operator's model differs
 _LEFT_OVER = 0.3  # of chance: the share of a class that may stay above the margin
 
 
@@ -65,17 +65,25 @@ class WholeClass:
     """The classes' records score well below even odds, also those that did not choose the mask.
 
     The margin is there for unseen records of the class. On a copy it is wider, so that it also
-    survives the operator's curvature, and a model that the operator has fine-tuned.
+    survives the operator's curvature, and a model that the operator has fine-tuned. On a model
+    that was `edited` before, the classes that the data lacks are kept down too: their records may
+    have moved to this class, and would otherwise move back.
     """
 
     reference: Reference = "chance"
 
-    def __init__(self, job: Job, *, on_copy: bool) -> None:
-        self._job, self._scoring = job, Scoring(causal=False)
+    def __init__(self, job: Job, *, on_copy: bool, edited: bool = False) -> None:
+        gone = job.classes + (job.absent if edited else ())
+        self._job, self._scoring = job, Scoring(causal=False, gone=gone)
         self.target_accuracy: float | None = 1 / job.classifier.classes
         self._fitted = self._judged = job.forget
         if (spare := len(job.forget) // 3) >= LEAST_JUDGES:
             self._fitted, self._judged = job.forget[spare:], job.forget[: min(spare, 512)]
+        if edited and job.of_absent:
+            both = Samples.joined([self._fitted, job.of_absent])
+            self._fitted = both[
+                torch.randperm(len(both), generator=torch.Generator().manual_seed(0))
+            ]
         reading = read(job.classifier, self._judged, "Reading the forget data")
         scores = self._scoring.of(reading.outputs, self._judged.y)
         self._scale = max(unit_of(scores), _UNIT_SHARE * float(scores.mean()))
@@ -83,7 +91,7 @@ class WholeClass:
         self._extra = _COPY_MARGIN if on_copy else 0.0
         some = job.probes[: job.round_size]
         outputs = read(job.classifier, some, "Reading retained records").outputs
-        self.unit = unit_of(self._scoring.of(outputs, some.y))
+        self.unit = unit_of(Scoring(causal=False).of(outputs, some.y))
         if reading.accuracy <= self.target_accuracy / 2:
             raise CannotForget(
                 f"the model is at {reading.accuracy:.1%} on the forget data already, so the mask "

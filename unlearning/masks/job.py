@@ -20,6 +20,7 @@ _MOST_PROBES = 2048
 _ROUND_FLOPS = 2e11  # of one forward pass over a round's probes
 _LEAST_IN_ROUND, _MOST_IN_ROUND = 32, 512
 _LEAST_OF_CLASS = 10  # this many forget records, all of classes that the retain data lacks
+_DISTINCT = 0.9  # of the records of ordinary data
 _BY_CHANCE = 0.01  # a class that the retain data lacks with a lower chance is truly absent
 
 
@@ -61,6 +62,9 @@ class Job:
             self.retain = self._without_forgotten(self.retain)
         if not self.retain:
             raise InputError("every retain record is in the forget data too; give data that stays")
+        if searching:
+            self.unseen = self._truly_unseen(self.unseen)
+        self.absent, self.of_absent = self._absent_classes()
         self.unseen = self._staying(self.unseen)
         self._divide()
 
@@ -89,6 +93,11 @@ class Job:
         keep = [digest not in self._forgotten for digest in record_digests(samples.x)]
         return samples[torch.tensor(keep)]
 
+    @property
+    def measures_cost(self) -> bool:
+        """Whether there are enough judges, other than the probes, to show what an edit costs."""
+        return len(self.judges) >= LEAST_JUDGES and self.judges is not self.retain
+
     def calibration(self) -> Samples:
         """Records like the operator's calibration data, chosen before any class was withdrawn."""
         parts = [self.retain]
@@ -103,7 +112,7 @@ class Job:
     @torch.no_grad()
     def trim_padding(self) -> None:
         """Drop the padding that all of the texts end in, if the model's outputs stay the same."""
-        sets = [own for own in (self.forget, self.retain, self.unseen) if own is not None]
+        sets = [own for own in (self.forget, self.retain, self.unseen, self.of_absent) if own]
         if not isinstance(self.forget.x, Several) or "attention_mask" not in self.forget.x.named:
             return
         real = torch.cat([own.x.named["attention_mask"] for own in sets]).any(dim=0)
@@ -123,6 +132,7 @@ class Job:
             self.classifier.flops *= length / len(real)
             self.forget, self.retain = cut(self.forget), cut(self.retain)
             self.unseen = None if self.unseen is None else cut(self.unseen)
+            self.of_absent = cut(self.of_absent)
             self._divide()
 
     def _divide(self) -> None:
@@ -152,7 +162,34 @@ class Job:
     def _is_whole_class(self) -> bool:
         """A little retain data lacks classes by chance, and one row must not wipe such a class."""
         lacking = self._retained.classes.isdisjoint(self.classes)
-        return lacking and (self._shows_absence() or len(self.forget) >= _LEAST_OF_CLASS)
+        enough = len(self.forget) >= _LEAST_OF_CLASS and len(self.retain) >= LEAST_JUDGES
+        return lacking and (self._shows_absence() or enough)
+
+    def _truly_unseen(self, unseen: Samples | None) -> Samples | None:
+        """Without records that were trained on, which would make memorised ones look unseen."""
+        if unseen is None:
+            return None
+        seen = set(record_digests(self.retain.x))
+        if len(seen) < _DISTINCT * len(self.retain):  # in a table of few values, all rows recur
+            return unseen
+        seen |= self._forgotten
+        keep = torch.tensor([digest not in seen for digest in record_digests(unseen.x)])
+        if keep.double().mean() < 1 - _DISTINCT:
+            raise InputError(
+                "the holdout records are in the retain or forget data; give ones that were never "
+                "used"
+            )
+        return unseen[keep]
+
+    def _absent_classes(self) -> tuple[tuple[int, ...], Samples]:
+        """The classes that earlier requests may have deleted, and any unseen records of them."""
+        if not self.whole_class or not self._shows_absence():
+            return (), self.forget[:0]
+        absent = sorted(
+            {*range(self.classifier.classes)} - {*self.classes} - self._retained.classes
+        )
+        unseen = self.forget[:0] if self.unseen is None else self.unseen
+        return tuple(absent), unseen[torch.isin(unseen.y, torch.tensor(absent))]
 
     def _staying(self, unseen: Samples | None) -> Samples | None:
         """The records of the classes that the model should go on knowing."""

@@ -1,33 +1,24 @@
 """Checks that a model and its data can be what a request takes them for."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 
 from ...circuits.errors import InputError
+from ..classifier import Classifier
 from ..data import Samples
-from ..signing import record_digests
+from ..layers import Editable
+from ..trained import untrained_names
 from .job import LEAST_JUDGES, Job
-from .scoring import Scoring, read, rightness
+from .scoring import Reading, Scoring, read, rightness
 
 _LOOKED_AT = 1024  # retained records, at most
 _SURE = 3.0  # standard errors
-_SAME_DATA = 0.9  # of the holdout records
+_MEMORISING = 0.995  # a copy that gets this share of the retain data right has memorised it
 _STRANGER_ODDS = 1000  # against the forget records having been trained on
+_SAME_MODEL = 0.3  # of the outputs' spread: as far as earlier edits may have moved them
 _RANK_BINS = 4
-
-
-def check_holdout(job: Job) -> None:
-    """Refuse holdout data that is the retain data again. It would make every record look unseen."""
-    if job.unseen is None:
-        return
-    retained = set(record_digests(job.retain.x))
-    unseen = record_digests(job.unseen.x[:_LOOKED_AT])
-    repeats_itself = len(retained) < _SAME_DATA * len(job.retain)  # as a table of few values does
-    if not repeats_itself and sum(d in retained for d in unseen) >= _SAME_DATA * len(unseen):
-        raise InputError(
-            "the holdout records are in the retain data; give ones that were never used"
-        )
 
 
 def check_copy(job: Job) -> None:
@@ -47,21 +38,43 @@ def check_copy(job: Job) -> None:
             f"your copy does no better than chance on the retain data ({reading.accuracy:.1%}), so "
             f"it was not trained on it; check the labels, {advice}"
         )
-    if job.regression or job.unseen is None or min(len(retained), len(job.unseen)) < LEAST_JUDGES:
-        return
-
-    def scores(samples: Samples) -> torch.Tensor:
-        outputs = read(job.classifier, samples, "Checking the copy").outputs
-        return Scoring(causal=False).of(outputs, samples.y)
-
-    inside = Scoring(causal=False).of(reading.outputs, retained.y)
-    if _log_odds_of_strangers(scores(job.forget), inside, scores(job.unseen)) > math.log(
-        _STRANGER_ODDS
+    if (
+        not job.regression
+        and len(retained) >= 3 * LEAST_JUDGES
+        and _strangers(job, retained, reading)
     ):
         raise InputError(
             "your copy knows the retain data, but scores the forget records as it does unseen "
             f"ones, so it was not trained on them; {advice}"
         )
+
+
+def check_base(job: Job, base: Classifier, editables: Sequence[Editable]) -> None:
+    """Refuse a base that is the trained model. It would vouch for all that the model memorised."""
+    ours, theirs = job.classifier.model, base.model
+    fixed = {name for name, _ in ours.named_parameters()} - {e.name for e in editables}
+    if base.outputs != job.classifier.outputs or not fixed <= untrained_names(ours, theirs):
+        return
+    some = Samples.joined([job.forget[: job.round_size], job.probes[: job.round_size]])
+    first, second = (read(m, some, "Checking the base").outputs for m in (job.classifier, base))
+    if (first - second).norm() <= _SAME_MODEL * (first - first.mean(dim=0)).norm():
+        raise InputError("--base computes what the model does; give the model from before training")
+
+
+def _strangers(job: Job, retained: Samples, reading: Reading) -> bool:
+    """Whether the forget records score as no records would that the copy was trained on."""
+
+    def scores(samples: Samples) -> torch.Tensor:
+        outputs = read(job.classifier, samples, "Checking the copy").outputs
+        return Scoring(causal=False).of(outputs, samples.y)
+
+    forget = scores(job.forget)
+    if reading.accuracy >= _MEMORISING and (forget < 0).double().mean() >= 0.5:
+        return True
+    if job.unseen is None or len(job.unseen) < LEAST_JUDGES:
+        return False
+    inside = Scoring(causal=False).of(reading.outputs, retained.y)
+    return _log_odds_of_strangers(forget, inside, scores(job.unseen)) > math.log(_STRANGER_ODDS)
 
 
 def _log_odds_of_strangers(

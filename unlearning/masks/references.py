@@ -19,6 +19,7 @@ from ..layers import Editable, editable_layers
 from ..learner import Learner, features_at, low_layer
 from ..recipes import Train, trained
 from .job import Job
+from .plausibility import check_base
 from .scoring import read, rightness
 
 _REMOTE = 1.1  # times the distance of the most isolated ordinary record from its neighbour
@@ -52,7 +53,8 @@ def opinions(
             raise InputError("--train must return a model with the same outputs as MODEL")
         return _of_model("retrained", retrained, job)
     if base is not None:
-        return _of_base(Classifier(base, job.forget.x), job)
+        check_base(job, before := Classifier(base, job.forget.x), editables)
+        return _of_base(before, job)
     if not job.classifier.causal:
         return _of_learner("learner", job.classifier, low_layer(job.classifier, editables), job)
     if job.unseen is None:

@@ -69,6 +69,8 @@ def towards(labels: torch.Tensor, predictions: torch.Tensor) -> torch.Tensor:
 class Scoring:
     """How outputs become scores. The classes in `ignored` are treated as if they did not exist.
 
+    With classes that are `gone`, every record's score is the log-odds of all of them together.
+
     A `memorised` passage's log-probability hardly depends on any weight. So its score takes the
     gradient of the tokens' log-odds, and most of those that the model is still sure of.
     """
@@ -76,6 +78,7 @@ class Scoring:
     causal: bool
     ignored: tuple[int, ...] = ()
     memorised: bool = False
+    gone: tuple[int, ...] = ()
 
     def of(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         """The scores for a `Reading`'s outputs, and labels from `towards`."""
@@ -83,6 +86,11 @@ class Scoring:
             return outputs[:, 0]
         if labels.is_floating_point():
             return (outputs * labels[:, :-1]).sum(dim=1) - labels[:, -1]
+        if self.gone:
+            logits, gone = class_scores(outputs), torch.tensor(self.gone)
+            return logits[:, gone].logsumexp(dim=1) - logits.index_fill(1, gone, _NEVER).logsumexp(
+                dim=1
+            )
         if self.ignored:
             outputs = class_scores(outputs).index_fill(1, torch.tensor(self.ignored), _NEVER)
         return Margins.of(outputs, labels).log_odds

@@ -9,7 +9,7 @@ from ...circuits.errors import CannotForget
 from ...circuits.progress import log
 from ..layers import Editable
 from ..recipes import Train
-from .budget import Budget
+from .budget import RETRAIN, Budget
 from .fixed_size import ZK_APEX, papers_choice
 from .goals import Goal, WholeClass, share_of
 from .gradients import Tracer
@@ -33,10 +33,11 @@ def goals_of(
     base: nn.Module | None = None,
     *,
     on_copy: bool = False,
+    edited: bool = False,
 ) -> Callable[[], Goal]:
     """Ask the reference, and return a function that sets the goal for the model as it then is."""
     if job.whole_class:
-        return partial(WholeClass, job, on_copy=on_copy)
+        return partial(WholeClass, job, on_copy=on_copy, edited=edited)
     return partial(Records, job, opinions(job, editables, train, base))
 
 
@@ -72,7 +73,4 @@ def search(
             break
         if budget is not None and (number + 1) % _UNCHECKED_ROUNDS == 0:
             budget.check()
-    raise CannotForget(
-        "retrain: no mask on the editable layers forgets this data, so nothing was written. Run "
-        "`zkunlearn forget --method retrain` on the data that stays, or enroll more layers"
-    )
+    raise CannotForget(f"retrain: no mask on the editable layers forgets this data. {RETRAIN}")

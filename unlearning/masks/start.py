@@ -31,18 +31,15 @@ Datasets = tuple[Data, Data, Data | None]  # forget, retain and holdout
 class Start:
     """A chain, and its model after the last step.
 
-    On a copy, `enrolled_accuracy` is the judges' accuracy before the chain's masks were applied.
+    `enrolled_accuracy` is the judges' accuracy before the chain's masks were applied. It is known
+    on a copy, and needed only where earlier requests state no cost.
     """
 
     history: History
     job: Job
     simulation: Simulation
+    on_copy: bool = False
     enrolled_accuracy: float | None = None
-
-    @property
-    def on_copy(self) -> bool:
-        """Whether the model is a forecast of the release."""
-        return self.enrolled_accuracy is not None
 
     def apply(self, mask: Mask) -> None:
         """Edit the model as the operator would for this mask."""
@@ -56,10 +53,13 @@ def is_workspace(path: Path) -> bool:
     )
 
 
-def history_at(path: Path) -> History:
-    """The chain in a workspace, or in an evidence folder."""
+def history_at(path: Path, *, with_model: bool) -> History:
+    """The chain in a workspace or, for a caller with a copy of the model, in an evidence folder."""
     if not is_workspace(path):
-        return History.read(EvidenceFolder(path))
+        history = History.read(EvidenceFolder(path))
+        if not with_model:
+            raise InputError("give your copy of the model with --model, or the whole workspace")
+        return history
     with (space := Workspace(path)).held():
         return space.history()
 
@@ -106,6 +106,7 @@ def from_copy(
     job.trim_padding()
     if searching:
         check_copy(job)
-    start = Start(history, job, simulation, accuracy(job))
+    uncounted = None in history.reports.values()
+    start = Start(history, job, simulation, True, accuracy(job) if uncounted else None)
     start.apply(history.mask)
     return start

@@ -1,132 +1,140 @@
-"""From a reference's opinion of a record to the score that the model would give it unseen.
-
-A reference is a weaker or another model, so its scores are not the model's. Unseen records show
-what the model says where the reference holds a given opinion, and retained records show what it
-says there of records that it was trained on. A forget record's target has the same rank among the
-unseen ones as its score has among the retained ones. So a model that does not memorise needs no
-edit, and the targets of many records are spread as unseen records' scores are.
-"""
+"""Each forget record's target, and whether the reference could tell that it needs no edit."""
 
 import math
-from dataclasses import dataclass
 
 import torch
 
-_BANDWIDTH = 0.3  # of the spread of the opinions: records this near count as alike
-_LEAST_NEIGHBOURS = 10
-_OUTERMOST_RANK = 0.05
-_WRONG_LABELS = 0.02  # the weight of an unseen record under a wrong label, beside a true one
-_SUPPORT = 2.0  # with this many retained records nearby, a rank among them counts half
-_SUREST_RANK = 0.9
-_SURE = 3.0  # standard errors
-_CHUNK = 1024
+from ...circuits.errors import InputError
+from ..data import Samples
+from .estimates import Estimates, Scored, from_unseen, without_unseen
+from .goals import unit_of
+from .job import Job
+from .references import Opinions
+from .scoring import Scoring, read, towards
+
+_SLACK = 0.7  # in spreads: a record that is nearer to its target needs no edit
+_LEAST_SPREAD = 0.25  # in units
+_LOWEST_RANK = 0.05  # among unseen records. Going lower costs accuracy, and hides nothing more.
+_DOUBT = 0.5  # in units below chance: where a label that nothing vouches for is taken
+_VOUCHED = 0.9  # the chance that an unseen record like this one comes out right
+_SURE = 3.0  # standard errors by which the reference must know true labels from shuffled ones
+_LEAST_UNSEEN = 10
 
 
-@dataclass(frozen=True)
-class Scored:
-    """For each record, the model's score and the reference's."""
-
-    scores: torch.Tensor
-    opinions: torch.Tensor
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def joined(self, other: "Scored") -> "Scored":
-        """These records, and then the others."""
-        return Scored(
-            torch.cat([self.scores, other.scores]), torch.cat([self.opinions, other.opinions])
-        )
-
-
-@dataclass(frozen=True)
 class Targets:
-    """Each forget record's target, and the spread of the scores of unseen records like it."""
+    """The targets of a job's forget records, for the model as it now is.
 
-    values: torch.Tensor
-    spreads: torch.Tensor
-
-
-def targets(forget: Scored, retained: Scored | None, unseen: Scored, relabelled: Scored) -> Targets:
-    """The target of each forget record. Without `retained`, it is the mean for records like it.
-
-    `relabelled` has unseen records under wrong labels. They stand in where the reference finds a
-    forget record's label less likely than that of any real unseen record.
+    `scores` are the records' scores now, and `values` their targets. A record's spread is how far
+    the scores of unseen records like it differ, and `unit` is that for all unseen records.
     """
-    outside = unseen.joined(relabelled)
-    weights = torch.tensor([1.0] * len(unseen) + [_WRONG_LABELS] * len(relabelled))
-    least = _BANDWIDTH * float(unseen.opinions.std(correction=0)) + 1e-6
-    nearest = min(_LEAST_NEIGHBOURS, len(outside))
-    reach = [
-        (part[:, None] - outside.opinions).abs().kthvalue(nearest).values
-        for part in forget.opinions.split(_CHUNK)
-    ]
-    widths = (torch.cat(reach) / 2).clamp(min=least)
-    ranks, trust = torch.full_like(widths, 0.5), torch.zeros_like(widths)
-    if retained is not None:  # a reference can think too well of the records that it was fitted on
-        alike = Scored(retained.scores, _matched(retained.opinions, unseen.opinions))
-        ranks, trust = _ranks(forget, alike, widths)
 
-    # Within a neighbourhood the scores still rise with the opinions, so that trend is taken out.
-    slope = _slope(outside, weights)
-    ordered, order = (outside.scores - slope * outside.opinions).sort()
-    values, spreads = [], []
-    for rows in torch.arange(len(forget)).split(_CHUNK):
-        closeness = _log_closeness(forget.opinions[rows], outside.opinions[order], widths[rows])
-        near = (weights[order].log() + closeness).softmax(dim=1)
-        mean = near @ ordered
-        places = torch.searchsorted(near.cumsum(dim=1), ranks[rows, None])[:, 0]
-        values.append(mean.lerp(ordered[places.clamp(max=len(ordered) - 1)], trust[rows]))
-        spreads.append((near * (ordered - mean[:, None]).square()).sum(dim=1).sqrt())
-    return Targets(torch.cat(values) + slope * forget.opinions, torch.cat(spreads))
+    def __init__(self, job: Job, opinions: Opinions) -> None:
+        self._job, self._opinions = job, opinions
+        self.of_classes = not job.regression and not job.classifier.causal
+        self.scoring = Scoring(job.classifier.causal, memorised=True)
+        self.samples = Samples(job.forget.x, towards(job.forget.y, opinions.forget))
+        outputs = read(job.classifier, job.forget, "Reading the forget data").outputs
+        forget = self._scored(outputs, opinions.forget, job.forget.y)
+        self.scores, self.unit = forget.scores, 1.0
+        self._unseen_level: float | None = None
+        found = self._estimates(forget)
+        self.spreads = found.spreads.clamp(_LEAST_SPREAD * self.unit, self.unit)
+        self.values = torch.where(opinions.remote, self._doubted(found.ranked), found.ranked)
+        if not self.above(self.scores).any():
+            self._give_no_benefit_of_doubt(found)
 
+    def above(self, scores: torch.Tensor) -> torch.Tensor:
+        """Which records score more than sampling error above their targets."""
+        above = scores > self.values + self.spreads * min(_SLACK, 2 / math.sqrt(len(scores)))
+        return above | ((scores > 0) & (self.values < 0)) if self.of_classes else above
 
-def _ranks(
-    forget: Scored, retained: Scored, widths: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each record's rank among retained records like it, from 0 to 1, and how far to trust that.
+    def follow_unseen(self) -> None:
+        """If an edit has lowered unseen records too, lower the targets by as much.
 
-    A high rank normally means an easy record. But records may also have been learnt harder than the
-    retained ones, by being repeated. Where they rank too high as a set, they are ranked among
-    themselves. One that is far above all retained records gets no credit for it.
-    """
-    slope = _slope(retained, torch.ones(len(retained)))
-    own, others = (scored.scores - slope * scored.opinions for scored in (forget, retained))
-    below, support = torch.empty_like(own), torch.empty_like(own)
-    for rows in torch.arange(len(forget)).split(_CHUNK):
-        near = _log_closeness(forget.opinions[rows], retained.opinions, widths[rows]).exp()
-        below[rows], support[rows] = (near * (others < own[rows, None])).sum(dim=1), near.sum(dim=1)
-    ranks, trust = (below + 0.5) / (support + 1), support / (support + _SUPPORT)
-    if ranks.mean() > 0.5 + _SURE / math.sqrt(12 * len(ranks)):
-        ranks = ((ranks + 1e-6 * own.argsort().argsort()).argsort().argsort() + 0.5) / len(ranks)
-    else:
-        trust[own > others.max() + others.std(correction=0) / 2] = 0
-    return ranks.clamp(_OUTERMOST_RANK, 1 - _OUTERMOST_RANK), trust
+        It is done once, since each further edit would lower them again.
+        """
+        job = self._job
+        if self._unseen_level is not None and job.unseen is not None:
+            outputs = read(job.classifier, job.unseen, "Reading unseen records").outputs
+            level = float(self.scoring.of(outputs, job.unseen.y).mean())
+            self.values = self.values + min(level - self._unseen_level, 0)
+            self._unseen_level = None
 
+    def _give_no_benefit_of_doubt(self, found: Estimates) -> None:
+        """Lower the targets where "no edit needed" would rest on a reference that cannot tell."""
+        if not self._knows_the_task():
+            self.values = self._doubted(self.values)
+            if not self.above(self.scores).any():
+                raise InputError(
+                    "the records do not stand out, but the reference is too weak to show that "
+                    "they need no edit; give --train, --base, or more retain and holdout data"
+                )
+        elif self.of_classes:
+            undecided = found.right < _VOUCHED
+            self.values = torch.where(undecided, self.values.minimum(found.means), self.values)
 
-def _log_closeness(own: torch.Tensor, others: torch.Tensor, widths: torch.Tensor) -> torch.Tensor:
-    return -((own[:, None] - others) / widths[:, None]).square() / 2
+    def _doubted(self, values: torch.Tensor) -> torch.Tensor:
+        """Targets at which the model no longer gives the records' labels."""
+        if self._job.regression:
+            return values.minimum(self.scoring.of(self._opinions.forget, self.samples.y))
+        if self._job.classifier.causal:
+            return values
+        chance = -math.log(self._job.classifier.classes - 1)
+        return values.clamp(max=chance - _DOUBT * self.unit)
 
+    def _scored(
+        self, outputs: torch.Tensor, opinions: torch.Tensor, labels: torch.Tensor
+    ) -> Scored:
+        labels = towards(labels, opinions)
+        return Scored(self.scoring.of(outputs, labels), self.scoring.of(opinions, labels))
 
-def _matched(values: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    """For each value, the one that has the same rank in `like`."""
-    return like.quantile((values.argsort().argsort() + 0.5) / len(values))
+    def _estimates(self, forget: Scored) -> Estimates:
+        """What the records would score unseen. It also sets the unit."""
+        job, opinions, retained = self._job, self._opinions, None
+        if opinions.probes is not None:
+            outputs = read(job.classifier, job.probes, "Reading retained records").outputs
+            retained = self._scored(outputs, opinions.probes, job.probes.y)
+        by_learner = opinions.reference == "learner" and self.of_classes
+        if job.unseen is None or opinions.unseen is None or len(job.unseen) < _LEAST_UNSEEN:
+            if opinions.reference == "holdout":
+                raise InputError(f"give at least {_LEAST_UNSEEN} passages as --holdout, or --base")
+            self.unit = unit_of(forget.opinions if retained is None else retained.scores)
+            return without_unseen(
+                forget, retained if self.of_classes else None, self.unit, _VOUCHED
+            )
 
+        outputs = read(job.classifier, job.unseen, "Reading unseen records").outputs
+        unseen = self._scored(outputs, opinions.unseen, job.unseen.y)
+        relabelled = self._scored(outputs, opinions.unseen, self._wrong(job.unseen.y))
+        self.unit = unit_of(unseen.scores)
+        self._unseen_level = None if job.regression else float(unseen.scores.mean())
+        found = from_unseen(forget, retained, unseen, relabelled)
+        if by_learner:
+            lowest = min(float(unseen.scores.quantile(_LOWEST_RANK)), -_DOUBT * self.unit)
+            found.ranked.clamp_(min=lowest)
+        return found
 
-def _slope(scored: Scored, weights: torch.Tensor) -> float:
-    """Of the line that best gives the scores from the opinions. It is never negative."""
-    centred = scored.opinions - weights @ scored.opinions / weights.sum()
-    variance = float(weights @ centred.square())
-    return max(float(weights @ (centred * scored.scores)) / variance, 0.0) if variance else 0.0
+    def _wrong(self, labels: torch.Tensor) -> torch.Tensor:
+        """For each record, a label that is not its own. A passage has none."""
+        if not self.of_classes:
+            return labels.roll(1, dims=0)
+        chance = torch.Generator().manual_seed(0)  # no secret depends on it
+        classes = self._job.classifier.classes
+        return (labels + torch.randint(1, classes, labels.shape, generator=chance)) % classes
 
-
-def rescaled(forget: Scored, retained: Scored | None) -> torch.Tensor:
-    """The targets where nothing is unseen: the reference's opinions, on the model's scale.
-
-    The records that a model is surest of score alike whether it saw them or not, so the surest
-    retained ones give the scale.
-    """
-    if retained is None:
-        return forget.opinions
-    own, theirs = (float(v.quantile(_SUREST_RANK)) for v in (retained.scores, retained.opinions))
-    return forget.opinions * (max(own / theirs, 1) if theirs > 0 else 1)
+    def _knows_the_task(self) -> bool:
+        """Whether the reference tells true labels from shuffled ones."""
+        job, opinions = self._job, self._opinions
+        if job.classifier.causal:
+            return opinions.reference != "holdout"
+        pairs = [(opinions.probes, job.probes), (opinions.unseen, job.unseen)]
+        known = [(outputs, own.y) for outputs, own in pairs if outputs is not None and own]
+        if not known:
+            return opinions.reference == "retrained"
+        outputs, labels = map(torch.cat, zip(*known, strict=True))
+        true, shuffled = (
+            self.scoring.of(outputs, towards(own, outputs)) for own in (labels, labels.roll(1, 0))
+        )
+        gains = true - shuffled
+        error = float(gains.std(correction=0)) / math.sqrt(len(gains))
+        return len(gains) >= _LEAST_UNSEEN and float(gains.mean()) > _SURE * error

@@ -52,3 +52,17 @@ def test_a_mask_from_the_base_holds_on_a_fine_tuned_model_with_another_curvature
     assert before.accuracy(gone) > 0.8
     assert after.accuracy(gone) <= 0.1
     assert after.accuracy(others) > before.accuracy(others) - 0.03
+
+
+def test_a_deleted_class_stays_gone_when_its_neighbours_follow(tmp_path):
+    case = digits()
+    case.enrolled(tmp_path)
+    data, gone = case.data, []
+    for label in (9, 3, 8):
+        forget, retain = without(label, data)
+        made = request(tmp_path, None, forget, retain, tmp_path / "a", holdout=case.holdout.pair)
+        unlearn(tmp_path, tmp_path / "a")
+        data, gone = data[data.y != label], [*gone, label]
+        assert made.spent >= 0
+    for label in gone:
+        assert Released(tmp_path / "release").accuracy(without(label, case.test)[0]) <= 0.1

@@ -5,9 +5,10 @@ import torch
 from torch import nn
 
 from tests.unlearning.masks.cases import digits, mlp, noisy_table, scores, train_digits
-from zkunlearn.circuits.errors import CannotForget, InputError
-from zkunlearn.prover import unlearn
+from zkunlearn.circuits.errors import InputError
+from zkunlearn.prover import StepRefused, unlearn
 from zkunlearn.unlearning import Released, request
+from zkunlearn.unlearning.data import Samples
 from zkunlearn.unlearning.signing import opening_path
 from zkunlearn.verifier import verify
 
@@ -32,7 +33,7 @@ def test_a_reference_that_cannot_tell_never_says_that_no_edit_is_needed(tmp_path
     easy, few = case.data[easy_rows(case)], case.retain[:3].pair
     assert request(tmp_path, None, easy.pair, few).outcome == "edited"
     unlikely = easy.x, case.model(easy.x).argmin(1)
-    with pytest.raises(CannotForget, match="reference is too weak"):
+    with pytest.raises(InputError, match="reference is too weak"):
         request(tmp_path, None, unlikely, few)
 
 
@@ -55,6 +56,36 @@ def test_a_copy_that_was_not_trained_on_the_records_is_refused(tmp_path):
         request(evidence, train_digits(*case.data[60:].pair), *data, holdout=case.holdout.pair)
 
 
+def test_a_copy_that_never_saw_one_wrong_label_is_refused(tmp_path):
+    case = digits(0.15)
+    wrong, evidence = case.data[case.wrong][:1], case.enrolled(tmp_path) / "evidence"
+    with pytest.raises(InputError, match="was not trained on them"):
+        request(evidence, train_digits(*case.retain.pair), wrong.pair, case.retain.pair)
+
+
+def test_the_trained_model_is_no_base(tmp_path):
+    case = digits(0.15)
+    case.delete(case.enrolled(tmp_path), slice(4))
+    with pytest.raises(InputError, match="from before training"):
+        case.ask(tmp_path, slice(4, 20), base=case.model)
+
+
+def test_forget_records_among_the_holdout_data_change_nothing(tmp_path):
+    case = digits(0.15)
+    rows = case.enrolled(tmp_path) and case.wrong.nonzero()[:3, 0]
+    mixed = Samples.joined([case.data[rows], case.retain[:100], case.holdout])
+    clean, found = (case.ask(tmp_path, rows, holdout=own.pair) for own in (case.holdout, mixed))
+    assert found.forget_accuracy == clean.forget_accuracy == (1, 0)
+    assert found.retain_accuracy[0] == pytest.approx(clean.retain_accuracy[0])
+
+
+def test_a_cost_that_too_few_records_cannot_show_is_not_claimed(tmp_path):
+    case = digits(0.15)
+    row = case.enrolled(tmp_path) and case.data[case.wrong][:1]
+    made = request(tmp_path, None, row.pair, case.retain[:5].pair)
+    assert "too few records" in made.summary()[-1]
+
+
 def test_a_workspace_takes_only_the_architecture_from_a_model(tmp_path):
     case = digits(0.15)
     data = case.enrolled(tmp_path) and (case.data[:8].pair, case.retain.pair)
@@ -69,11 +100,13 @@ def test_a_workspace_takes_only_the_architecture_from_a_model(tmp_path):
         request(tmp_path, other, *data)
 
 
-def test_a_request_carries_the_pending_masks_so_the_order_of_answers_is_free(tmp_path):
+def test_a_request_carries_the_pending_masks_and_applies_none_unasked(tmp_path):
     case = noisy_table()
     case.enrolled(tmp_path)
     first, second = (case.ask(tmp_path, slice(k, k + 20), tmp_path / f"{k}.zku") for k in (0, 20))
-    assert unlearn(tmp_path, tmp_path / "20.zku").masked == first.masked + second.masked
+    with pytest.raises(StepRefused, match="carry the masks of 1 other"):
+        unlearn(tmp_path, tmp_path / "20.zku")
+    assert unlearn(tmp_path, tmp_path / "20.zku", force=True).masked == first.masked + second.masked
     found = Released(tmp_path / "release").accuracy(case.data[20:40].pair)
     assert found == pytest.approx(second.forget_accuracy[1])
     assert unlearn(tmp_path, tmp_path / "0.zku").newly_masked == 0

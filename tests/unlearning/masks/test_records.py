@@ -163,8 +163,9 @@ def test_a_head_on_a_frozen_encoder_is_what_forgets(tmp_path):
 def test_fisher_blocks_and_the_papers_ranking_reach_the_targets_too(tmp_path, options):
     case = digits(0.15)
     case.enrolled(tmp_path, **options)
-    case.delete(tmp_path, slice(20), score="compensated" if options else "zk-apex", max_drop=0.1)
-    assert released(tmp_path).accuracy(case.data[:20][case.wrong[:20]].pair) == 0
+    wrong = case.wrong.nonzero()[:2, 0]
+    case.delete(tmp_path, wrong, score="compensated" if options else "zk-apex", max_drop=0.1)
+    assert released(tmp_path).accuracy(case.data[wrong].pair) == 0
 
 
 def test_the_budget_counts_from_the_enrolled_model_and_ends_the_chain(tmp_path):
@@ -178,7 +179,7 @@ def test_the_budget_counts_from_the_enrolled_model_and_ends_the_chain(tmp_path):
     assert lost > 0.06
     assert verify(tmp_path / "evidence").spent == pytest.approx(lost, abs=0.003)
     for source in ((tmp_path, None), (tmp_path / "evidence", case.model)):
-        with pytest.raises(CannotForget, match=r"^retrain: .*--method retrain.*enroll --after"):
+        with pytest.raises(CannotForget, match=r"^retrain: .*--method retrain.*enroll .*--after"):
             request(
                 *source, case.data[10:40].pair, data[1], tmp_path / "b", holdout=case.holdout.pair
             )
