@@ -108,7 +108,7 @@ def subjects(
 
     def retrained(number: int) -> Run:
         train = partial(task.train, staying, bench.seed + number)
-        return runner(bench.kept(f"{name}-without-{len(made)}-{number}", train), deleted)
+        return runner(bench.kept(f"{name}-without-{len(deleted)}-records-{number}", train), deleted)
 
     runs = {"before": original.logits, "released": bench.released().logits}
     runs["retrained"] = retrained(100)

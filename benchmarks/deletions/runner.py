@@ -37,6 +37,9 @@ JOBS: dict[str, Callable[[Bench], Rows]] = {
     "wrong-labels": partial(subjects, **_WRONG, count=50),
     "cifar": partial(subjects, **_CIFAR, count=40),
     "cifar-joint": partial(subjects, **_CIFAR, count=40, joint=True),
+    "cifar-thousand": partial(
+        subjects, name="cifar", make=partial(tasks.cifar_mlp, each=1000), count=1
+    ),
     "cnn": partial(subjects, name="cnn", make=tasks.cifar_cnn, count=1),
     "distilbert": partial(subjects, name="distilbert", make=tasks.distilbert, count=1),
     "narrow-classes": partial(classes, name="narrow", make=tasks.fashion_cnn),

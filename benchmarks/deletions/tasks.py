@@ -97,12 +97,12 @@ def digits(_: Folders, seed: int, wrong_share: float = 0) -> Task:
     return Task(**vars(task) | {"wrong": wrong[:1200]})
 
 
-def cifar_mlp(folders: Folders, seed: int) -> Task:
+def cifar_mlp(folders: Folders, seed: int, each: int = 10) -> Task:
     """An MLP that memorises 200 contributors' small images, and 2,000 of the operator's own."""
     x, y = cifar.tensors(folders.cifar, "train")
     data = shuffled(nn.functional.avg_pool2d(x, 4).flatten(1), y, seed)
     train = partial(fitted, partial(mlp, 192, 256, 128, 10), epochs=200, rate=3e-3, batch=None)
-    return divided(data, train, training=4000, holdout=2000, each=10, held_from=2000)
+    return divided(data, train, training=4000, holdout=2000, each=each, held_from=2000)
 
 
 def _all_cifar(folders: Folders, seed: int) -> Samples:

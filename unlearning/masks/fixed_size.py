@@ -40,8 +40,8 @@ def fill(simulation: Simulation, job: Job, count: int, score: str) -> None:
     every = Aimed(forget, scoring, bottom - math.inf, bottom)
     probes = held(job, unit)
     for number, size in enumerate(sorted({count >> k for k in range(_STAGES)} - {0})):
-        parts = (share_of(aimed, number, job.round_size) for aimed in (every, probes))
-        gains, harms = Round(simulation, tracer, *parts, unit).gains_and_harms(0)
+        pressed, kept = (share_of(aimed, number, job.round_size) for aimed in (every, probes))
+        gains, harms = Round(simulation, tracer, pressed, kept, unit).gains_and_harms(0)
         ranking = gains / np.sqrt(harms + (harms.mean() or 1))
         added = size - (start - simulation.free)
         simulation.zero(simulation.places(_best(simulation, ranking, added)))

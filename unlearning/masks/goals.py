@@ -8,16 +8,19 @@ import torch
 from ...circuits.errors import CannotForget
 from ...circuits.records import Reference
 from ..data import Samples
+from .budget import accuracy
 from .job import LEAST_JUDGES, Job
 from .rounds import Aimed
 from .scoring import Reading, Scoring, read, towards
 
 _PROBE_ROOM = 0.5  # in units. A retained record may become surer by this much, and no less sure.
-_UNIT_SHARE = 0.7  # a class's unit is at least this share of its mean score
+_UNIT_SHARE = 0.7  # the unit of a class's own scores is at least this share of its mean score
 _DEPTH = 0.5  # in units below chance: where the search aims a class's records
 _DEEPENING = 0.05  # more in each round, since records that chose the mask get there before others
 _MARGIN = 0.15  # in units below even odds: where nearly all of them must be
 _COPY_MARGIN = 1.0  # is added to depth and margin on a copy, since the operator's model differs
+_SPARE_ROUNDS = 3  # on a copy, these go deeper still, as long as that costs no accuracy
+_ANOTHER_ROUND = 0.01  # the distance that asks for one of them
 _LEFT_OVER = 0.3  # of chance: the share of a class that may stay above the margin
 
 
@@ -89,6 +92,8 @@ class WholeClass:
         self._scale = max(unit_of(scores), _UNIT_SHARE * float(scores.mean()))
         self._chance = -math.log(job.classifier.classes - 1)  # the score of a blind guess
         self._extra = _COPY_MARGIN if on_copy else 0.0
+        self._spare_rounds, self._deeper = _SPARE_ROUNDS if on_copy else 0, 0.0
+        self._accuracy = accuracy(job) if on_copy else 0.0
         some = job.probes[: job.round_size]
         outputs = read(job.classifier, some, "Reading retained records").outputs
         self.unit = unit_of(Scoring(causal=False).of(outputs, some.y))
@@ -104,11 +109,16 @@ class WholeClass:
         scores = self._scoring.of(reading.outputs, self._judged.y)
         allowed = _LEFT_OVER / min(max(self._job.classifier.classes, 10), 30)
         highest = float(scores.quantile(1 - allowed)) / self._scale
-        return reading, max(highest + _MARGIN + self._extra, reading.accuracy - allowed, 0)
+        distance = max(highest + _MARGIN + self._extra, reading.accuracy - allowed, 0)
+        if not distance and self._spare_rounds and accuracy(self._job) >= self._accuracy:
+            self._spare_rounds -= 1
+            self._deeper = _COPY_MARGIN
+            distance = _ANOTHER_ROUND
+        return reading, distance
 
     def aimed(self, number: int) -> Aimed:
         """A sample stands for the class."""
-        depth = _DEPTH + self._extra + _DEEPENING * number
+        depth = _DEPTH + self._extra + self._deeper + _DEEPENING * number
         high = torch.full((len(self._fitted),), self._chance - depth * self._scale)
         every = Aimed(self._fitted, self._scoring, high - math.inf, high)
         return share_of(every, number, min(self._job.round_size, 256))

@@ -59,8 +59,8 @@ def opinions(
         return _of_learner("learner", job.classifier, low_layer(job.classifier, editables), job)
     if job.unseen is None:
         raise InputError("give --holdout: text of the same kind that the model never saw")
-    blank = (torch.zeros(len(own), 1) for own in (job.forget, job.probes, job.unseen))
-    return Opinions("holdout", *blank, torch.zeros(len(job.forget), dtype=torch.bool))
+    forget, probes, unseen = (torch.zeros(len(s), 1) for s in (job.forget, job.probes, job.unseen))
+    return Opinions("holdout", forget, probes, unseen, torch.zeros(len(forget), dtype=torch.bool))
 
 
 def _as_given(data: Samples) -> Samples:

@@ -106,7 +106,7 @@ class Round:
         scores, probed = self._scores[:count], self._scores[count:]
         distances = self._forget.distances(scores)
         excess = distances - self._steps(distances)  # is left for later rounds
-        room = tuple((b + excess - scores).numpy() for b in (self._forget.low, self._forget.high))
+        low, high = ((b + excess - scores).numpy() for b in (self._forget.low, self._forget.high))
         widest = max(layer.weights.shape[2] for layer in self._simulation.layers)
         entries = max(_EFFECT_ENTRIES, min(len(gains), 4 * _EFFECT_ENTRIES))
         most = min(entries // len(self._scores), _MOVE_ENTRIES // widest)
@@ -118,7 +118,7 @@ class Round:
         effects = self._effects(self._simulation.places(flat))
         drift = self._probes.distances(probed).numpy()
         chosen, worth = select(
-            Effects(effects[:count], effects[count:]), room, drift, price, tokens
+            Effects(effects[:count], effects[count:]), (low, high), drift, price, tokens
         )
         return self._simulation.places(flat[chosen]), worth
 

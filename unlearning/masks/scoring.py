@@ -71,6 +71,9 @@ class Scoring:
 
     With classes that are `gone`, every record's score is the log-odds of all of them together.
 
+    The log-odds fall fastest if the best rival class rises, which leaves a record too sure of a
+    wrong answer. At a `temperature` above 1, the gradient raises several rivals.
+
     A `memorised` passage's log-probability hardly depends on any weight. So its score takes the
     gradient of the tokens' log-odds, and most of those that the model is still sure of.
     """
@@ -79,6 +82,7 @@ class Scoring:
     ignored: tuple[int, ...] = ()
     memorised: bool = False
     gone: tuple[int, ...] = ()
+    temperature: float = 1.0
 
     def of(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         """The scores for a `Reading`'s outputs, and labels from `towards`."""
@@ -98,12 +102,21 @@ class Scoring:
     def __call__(self, logits: torch.Tensor, batch: Samples) -> torch.Tensor:
         """The scores for what the model returns, with their gradients."""
         if not self.causal:
-            return self.of(logits.cpu(), batch.y)
+            scores = self.of(logits := logits.cpu(), batch.y)
+            if self.temperature == 1:
+                return scores
+            return _with_slope(
+                scores, self.temperature * self.of(logits / self.temperature, batch.y)
+            )
         tokens, real = Margins.of_tokens(logits, batch.x)
         shares = real / real.sum(dim=1, keepdim=True).clamp(min=1)
         scores = -(tokens.losses * shares).sum(dim=1)
         if not self.memorised:
             return scores
         pressure = tokens.log_odds.detach().sigmoid().clamp(min=_LEAST_PRESSURE)
-        pressed = (tokens.log_odds * pressure * shares).sum(dim=1)
-        return pressed + (scores - pressed).detach()
+        return _with_slope(scores, (tokens.log_odds * pressure * shares).sum(dim=1))
+
+
+def _with_slope(values: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """The values, with the gradient of the other tensor."""
+    return other + (values - other).detach()

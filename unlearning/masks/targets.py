@@ -16,6 +16,7 @@ _SLACK = 0.7  # in spreads: a record that is nearer to its target needs no edit
 _LEAST_SPREAD = 0.25  # in units
 _LOWEST_RANK = 0.05  # among unseen records. Going lower costs accuracy, and hides nothing more.
 _DOUBT = 0.5  # in units below chance: where a label that nothing vouches for is taken
+_TEMPERATURE = 0.3  # in units; with it, edited records are as sure of their answers as unseen ones
 _VOUCHED = 0.9  # the chance that an unseen record like this one comes out right
 _SURE = 3.0  # standard errors by which the reference must know true labels from shuffled ones
 _LEAST_UNSEEN = 10
@@ -38,6 +39,8 @@ class Targets:
         self.scores, self.unit = forget.scores, 1.0
         self._unseen_level: float | None = None
         found = self._estimates(forget)
+        if self.of_classes:
+            self.scoring = Scoring(causal=False, temperature=max(_TEMPERATURE * self.unit, 1))
         self.spreads = found.spreads.clamp(_LEAST_SPREAD * self.unit, self.unit)
         self.values = torch.where(opinions.remote, self._doubted(found.ranked), found.ranked)
         if not self.above(self.scores).any():
