@@ -14,22 +14,25 @@ _ADVICE = "give the enrolled model, or the base that it was fine-tuned from"
 
 
 def matching_layers(classifier: Classifier, tensors: Sequence[Tensor]) -> list[Editable]:
-    """The copy's weights for the enrolled tensors. They must have the same shape and scale."""
+    """The model's weights for the enrolled tensors. They must have the same shape."""
     candidates = editable_layers(classifier)
     by_name = {name: editable for editable in candidates for name in editable.names}
-    found = [
+    return [
         _named(by_name[tensor.name], tensor)
         if tensor.name in by_name
         else _by_shape(candidates, tensor, tensors)
         for tensor in tensors
     ]
-    for tensor, own in zip(tensors, found, strict=True):
+
+
+def check_scales(editables: Sequence[Editable], tensors: Sequence[Tensor]) -> None:
+    """Refuse an enrollment whose tensors are on another scale than the copy's."""
+    for tensor, own in zip(tensors, editables, strict=True):
         if abs(gap := tensor.exponent - exponent_for(own.view(own.weight))) > _SCALE_SLACK:
             raise InputError(
                 f"{tensor.name} is enrolled at 2^{gap} times the scale of your copy, which would "
                 f"stretch what a certificate allows; {_ADVICE}"
             )
-    return found
 
 
 def _named(own: Editable, tensor: Tensor) -> Editable:

@@ -132,6 +132,10 @@ def _cumulative_sum(x: Tensor, axis: Tensor, exclusive: int = 0, reverse: int = 
     return (sums - x if exclusive else sums).to(x.dtype)
 
 
+def _gather_elements(x: Tensor, indexes: Tensor, axis: int = 0) -> Tensor:
+    return x.gather(axis, indexes.long() % x.shape[axis])
+
+
 def _gather_nd(x: Tensor, indexes: Tensor, batch_dims: int = 0) -> Tensor:
     if batch_dims:
         pairs = zip(x, indexes, strict=True)
@@ -199,6 +203,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, shape.tolist())),
     "Flatten": lambda x, axis=1: x.reshape(math.prod(x.shape[:axis]), -1),
     "Gather": lambda x, index, axis=0: x[(*[slice(None)] * (axis % x.ndim), index.long())],
+    "GatherElements": _gather_elements,
     "GatherND": _gather_nd,
     "Gelu": functional.gelu,
     "Gemm": _gemm,

@@ -16,7 +16,7 @@ from ...prover.workspace import Workspace
 from ...verifier.history import History
 from ..curvatures import as_enrolled
 from ..data import Data
-from ..matching import matching_layers
+from ..matching import check_scales, matching_layers
 from ..released import agrees
 from ..saving import load_release, released_module
 from .budget import accuracy
@@ -97,6 +97,7 @@ def from_copy(
     """The caller's copy of the enrolled model, with curvatures that are measured on its data."""
     job, tensors = Job(model, *data, searching=searching), history.enrollment.header.tensors
     editables = matching_layers(job.classifier, tensors)
+    check_scales(editables, tensors)
     measure = partial(as_enrolled, job.classifier, editables, tensors, damping=damping)
     records = job.calibration()
     if searching and len(records) > 1:

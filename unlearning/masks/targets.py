@@ -17,6 +17,7 @@ _LEAST_SPREAD = 0.25  # in units
 _LOWEST_RANK = 0.05  # among unseen records. Going lower costs accuracy, and hides nothing more.
 _DOUBT = 0.5  # in units below chance: where a label that nothing vouches for is taken
 _TEMPERATURE = 0.3  # in units; with it, edited records are as sure of their answers as unseen ones
+_TYPICAL_RANK = 0.75  # among retained records
 _VOUCHED = 0.9  # the chance that an unseen record like this one comes out right
 _SURE = 3.0  # standard errors by which the reference must know true labels from shuffled ones
 _LEAST_UNSEEN = 10
@@ -38,11 +39,16 @@ class Targets:
         forget = self._scored(outputs, opinions.forget, job.forget.y)
         self.scores, self.unit = forget.scores, 1.0
         self._unseen_level: float | None = None
+        self._typical = math.inf
         found = self._estimates(forget)
         if self.of_classes:
             self.scoring = Scoring(causal=False, temperature=max(_TEMPERATURE * self.unit, 1))
         self.spreads = found.spreads.clamp(_LEAST_SPREAD * self.unit, self.unit)
-        self.values = torch.where(opinions.remote, self._doubted(found.ranked), found.ranked)
+        # A label that had to be memorised is learnt just well enough. One that the model is surer
+        # of than of most retained ones follows from those, and comes down only to their level.
+        follows = self.scores > self._typical
+        remote = torch.where(follows, self._typical, self._doubted(found.ranked))
+        self.values = torch.where(opinions.remote, remote, found.ranked)
         if not self.above(self.scores).any():
             self._give_no_benefit_of_doubt(found)
 
@@ -92,11 +98,13 @@ class Targets:
         return Scored(self.scoring.of(outputs, labels), self.scoring.of(opinions, labels))
 
     def _estimates(self, forget: Scored) -> Estimates:
-        """What the records would score unseen. It also sets the unit."""
+        """What the records would score unseen. It also sets the unit and the usual levels."""
         job, opinions, retained = self._job, self._opinions, None
         if opinions.probes is not None:
             outputs = read(job.classifier, job.probes, "Reading retained records").outputs
             retained = self._scored(outputs, opinions.probes, job.probes.y)
+            if self.of_classes:
+                self._typical = float(retained.scores.quantile(_TYPICAL_RANK))
         by_learner = opinions.reference == "learner" and self.of_classes
         if job.unseen is None or opinions.unseen is None or len(job.unseen) < _LEAST_UNSEEN:
             if opinions.reference == "holdout":

@@ -191,3 +191,11 @@ def test_too_many_records_are_refused_at_once(tmp_path, monkeypatch):
     monkeypatch.setattr(job, "MOST_FORGOTTEN", 10)
     with pytest.raises(InputError, match="has 11 records"):
         digits().ask(digits().enrolled(tmp_path), slice(11))
+
+
+def test_an_extreme_record_that_follows_from_the_others_keeps_its_label(tmp_path):
+    case = noisy_table()
+    extreme = Samples(12 * torch.eye(32)[:1], torch.tensor([0]))
+    options = {"holdout": case.holdout.pair}
+    made = request(case.enrolled(tmp_path), None, extreme.pair, case.retain.pair, **options)
+    assert made.forget_accuracy == (1, 1)
