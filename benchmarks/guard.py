@@ -129,7 +129,9 @@ class Subject:
         model = fitted(self.recipe.make, self.data, seed, epochs=self.recipe.epochs, rate=5e-3)
         self.model = next(model.children()) if self.recipe.make is one_logit else model
         self.space = Workspace(work / "space")
-        enroll(self.model, self.data.pair, self.space.root, key=self.key, fisher=self.recipe.fisher)
+        # The requester is not the operator, whose own measurements the guard would trust.
+        parties = {"key": Ed25519PrivateKey.generate(), "requesters": [self.key.public_key()]}
+        enroll(self.model, self.data.pair, self.space.root, fisher=self.recipe.fisher, **parties)
         self.enrollment = self.space.history().enrollment
 
     def requests(self) -> Iterator[Asked]:

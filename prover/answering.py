@@ -18,7 +18,13 @@ from ..verifier.backends import backend_of
 from ..verifier.history import History, PendingRequests
 from .backends import prover_of
 from .damage import as_damage
-from .guard import StepRefused, Weights, objection_to_reports, objection_to_weights
+from .guard import (
+    StepRefused,
+    Weights,
+    measured_by_operator,
+    objection_to_reports,
+    objection_to_weights,
+)
 from .step import Step
 from .witness import Witness
 from .workspace import Workspace
@@ -100,7 +106,7 @@ def unlearn(
         certificate, opening = _prove(space, history, pending.digests, mask)
         staged = release.EditableFile(space.staging / release.EDITABLE, tensors)
         newly_masked = mask.count() - history.mask.count()
-        guarded = newly_masked > 0 and not force
+        guarded = newly_masked > 0 and not force and not measured_by_operator(history, texts)
         _refuse(_objection(space, pending, staged.stored, guarded, check))
 
         number = history.steps + 1
@@ -129,7 +135,7 @@ def dry_run(
     with space.held(), as_damage(space):
         history = space.history()
         tensors = history.enrollment.header.tensors
-        _, pending = _admit(history, requests)
+        texts, pending = _admit(history, requests)
         if check is not None:
             check.prepare(space.release)
         mask = history.mask | pending.mask
@@ -139,7 +145,8 @@ def dry_run(
         for index in track(range(len(tensors)), "Solving", len(tensors)):
             step.solve(index, mask.view(index))
         reported = None if force else _objection_to_requests(history, pending)
-        found = _objection(space, pending, weights.__getitem__, not force, check)
+        guarded = not force and not measured_by_operator(history, texts)
+        found = _objection(space, pending, weights.__getitem__, guarded, check)
     named = {tensor.name: values for tensor, values in zip(tensors, weights, strict=True)}
     return DryRun(named, reported or found)
 

@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ..circuits.envelope import parse
 from ..circuits.errors import InputError
-from ..circuits.records import MILLION, Tensor
+from ..circuits.records import EDITED, MILLION, NOT_NEEDED, Request, Tensor
 from ..circuits.relation import LAMBDA
-from ..verifier.history import PendingRequests
+from ..verifier.history import History, PendingRequests
 from .sensitivity import Sensitivity
 from .workspace import Workspace
 
@@ -20,6 +21,7 @@ MOST_CHANGED_PREDICTIONS = 0.25
 MOST_CHANGED_OUTPUT = 0.5  # of the energy of any one layer's output
 MOST_CHANGED_OUTPUT_FOR_CLASSES = 0.7  # the same, for a step that deletes classes
 
+_MOST_ERROR = 0.05  # the sampling error of a measurement that outranks the estimate
 _DIRECTIONS = 64  # random ones, in which a large layer's energy is measured
 _CHUNK_ENTRIES = 2**20
 _ADVICE = (
@@ -48,6 +50,25 @@ def objection_to_reports(pending: PendingRequests, spent_before: float) -> str |
     return (
         f"this step would wreck the model: by the requests' own figures it costs {100 * cost:.1f} "
         f"points of accuracy, and {100 * pending.spent:.1f} since the enrollment; {_ADVICE}"
+    )
+
+
+def measured_by_operator(history: History, requests: Sequence[bytes]) -> bool:
+    """Whether the operator's own key says that this very step was tried on enough unseen records.
+
+    That measurement outranks an estimate, which can be far off where a model is often wrong.
+    """
+    records = [parse(data, Request) for data in requests]
+    reports = {record.digest: record.header.report for record in records}
+    edits = {d for d, report in reports.items() if not report or report.outcome != NOT_NEEDED}
+    wanted = history.enrollment.header.operator, history.latest.digest
+    return any(
+        (record.header.requester, record.header.follows) == wanted
+        and (report := record.header.report) is not None
+        and (report.outcome, report.basis, report.unseen) == (EDITED, "release", True)
+        and report.error <= _MOST_ERROR * MILLION
+        and edits <= {record.digest, *report.includes}
+        for record in records
     )
 
 

@@ -1,5 +1,6 @@
 """The kinds of deletion. Each enrolls, requests with default settings, proves and verifies."""
 
+import math
 import shutil
 import time
 from collections.abc import Callable
@@ -25,7 +26,7 @@ from benchmarks.deletions.judging import (
 from benchmarks.deletions.tasks import Folders, Task, shuffled
 from zkunlearn.attacks import ATTACKS, audit_release
 from zkunlearn.circuits.errors import CannotForget
-from zkunlearn.prover import unlearn
+from zkunlearn.prover import StepRefused, unlearn
 from zkunlearn.unlearning import Released, enroll, request
 from zkunlearn.unlearning.data import Samples
 from zkunlearn.unlearning.margins import Margins
@@ -137,17 +138,22 @@ def classes(bench: Bench, name: str, make: MakeTask) -> Rows:
     bench.enrolled(name, task)
     original, enrolled = bench.released().logits, bench.space.rename(bench.work / "enrolled")
     data, test = task.data, task.test
-    left, changes, seconds = [], [], 0.0
+    left, changes, seconds = [], {}, 0.0
     for label in data.y.unique().tolist():
         shutil.copytree(enrolled, bench.space)
         forget, retain = data[data.y == label].pair, data[data.y != label].pair
         path, started = bench.space / "request.zku", time.perf_counter()
-        request(bench.space, None, forget, retain, path, holdout=task.holdout.pair, key=bench.key)
-        unlearn(bench.space, path)
+        try:
+            holdout = task.holdout.pair
+            request(bench.space, None, forget, retain, path, holdout=holdout, key=bench.key)
+            unlearn(bench.space, path)
+        except (CannotForget, StepRefused):
+            shutil.rmtree(bench.space)
+            continue
         seconds += time.perf_counter() - started
         run, others = bench.released().logits, test[test.y != label]
         left.append(accuracy(run, test[test.y == label]))
-        changes.append(accuracy(run, others) - accuracy(original, others))
+        changes[label] = accuracy(run, others) - accuracy(original, others)
         shutil.rmtree(bench.space)
 
     model = bench.kept(f"{name}-without-class", lambda: task.train(data[data.y != 0], bench.seed))
@@ -156,9 +162,10 @@ def classes(bench: Bench, name: str, make: MakeTask) -> Rows:
         "released": {
             "class left %, mean": sum(left) / len(left),
             "class left %, worst": max(left),
-            "other classes, mean change": sum(changes) / len(changes),
-            "other classes, worst change": min(changes),
-            "other classes, change without class 0": changes[0],
+            "other classes, mean change": sum(changes.values()) / len(changes),
+            "other classes, worst change": min(changes.values()),
+            "other classes, change without class 0": changes.get(0, math.nan),
+            "refused": len(data.y.unique()) - len(left),
             "seconds each": seconds / len(left),
         },
         "retrained": {

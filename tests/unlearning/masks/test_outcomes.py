@@ -6,7 +6,8 @@ from torch import nn
 
 from tests.unlearning.masks.cases import digits, mlp, noisy_table, scores, train_digits
 from zkunlearn.circuits.errors import InputError
-from zkunlearn.prover import StepRefused, unlearn
+from zkunlearn.circuits.keys import keygen
+from zkunlearn.prover import StepRefused, dry_run, guard, unlearn
 from zkunlearn.unlearning import Released, request
 from zkunlearn.unlearning.data import Samples
 from zkunlearn.unlearning.signing import opening_path
@@ -140,3 +141,22 @@ def test_an_earlier_opening_is_kept_when_its_file_name_is_used_again(tmp_path):
     assert opening_path(tmp_path / "asked").read_bytes() == second.opening.text()
     assert first.opening.text() in {path.read_bytes() for path in tmp_path.glob("asked*")}
     assert opening_path(tmp_path / "asked").stat().st_mode & 0o077 == 0
+
+
+def test_only_the_operators_own_measurement_outranks_the_guards_estimate(tmp_path, monkeypatch):
+    monkeypatch.setattr(guard, "MOST_CHANGED_PREDICTIONS", -1)  # the estimate refuses everything
+    case, space = noisy_table(), tmp_path / "space"
+    keys = {name: tmp_path / name for name in ("operator", "market")}
+    case.enrolled(space, key=keys["operator"], requesters=[*map(keygen, keys.values())])
+
+    def asked(name, rows, key="operator", **options):
+        case.ask(space, rows, tmp_path / f"{name}.zku", key=keys[key], pending=(), **options)
+        return tmp_path / f"{name}.zku"
+
+    first, second = asked("first", slice(10)), asked("second", slice(10, 20))
+    assert dry_run(space, first).refusal is None
+    assert dry_run(space, first, second).refusal  # nobody measured the two together
+    assert dry_run(space, asked("foreign", slice(10), "market")).refusal
+    assert dry_run(space, asked("blind", slice(10), holdout=None, max_drop=0.2)).refusal
+    unlearn(space, first)
+    assert dry_run(space, second).refusal  # it was measured on the release before this one
