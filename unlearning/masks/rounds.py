@@ -110,9 +110,11 @@ class Round:
         widest = max(layer.weights.shape[2] for layer in self._simulation.layers)
         entries = max(_EFFECT_ENTRIES, min(len(gains), 4 * _EFFECT_ENTRIES))
         most = min(entries // len(self._scores), _MOVE_ENTRIES // widest)
-        price = tokens * _PRICE * self._unit**2 / min(self._simulation.free, _PRICED_WEIGHTS)
+        # No weight cancels another's harm to single tokens, so text does best with many small ones.
+        priced = min(self._simulation.free / tokens, _PRICED_WEIGHTS * tokens)
         needed = float((distances - excess).square().sum())
-        flat, price = _candidates(gains, harms, most, price, needed)
+        wanted = needed * (_SPARE if tokens == 1 else 1)
+        flat, price = _candidates(gains, harms, most, _PRICE * self._unit**2 / priced, wanted)
         if not len(flat) or not needed:
             return self._simulation.places(flat[:0]), worth
         effects = self._effects(self._simulation.places(flat))
@@ -153,19 +155,19 @@ class Round:
 
 
 def _candidates(
-    gains: np.ndarray, harms: np.ndarray, most: int, price: float, needed: float
+    gains: np.ndarray, harms: np.ndarray, most: int, price: float, wanted: float
 ) -> tuple[np.ndarray, float]:
     """The weights with the most gain for their harm and price, and that price.
 
-    At a low price the best weights are tiny ones. Where so many would be needed that a round
-    cannot weigh them all, the price rises.
+    At a low price the best weights are tiny ones. It rises until the `most` that a round can weigh
+    offer the `wanted` gain.
     """
     helpful = np.flatnonzero(gains > 0)
     gains, harms = gains[helpful], harms[helpful]
     while len(helpful) > most:
         best = np.argpartition(gains / (harms + price), -most)[-most:]
         decides = price > _HIGHEST_PRICE * np.median(harms[best])
-        if decides or gains[best].sum() >= _SPARE * needed:
+        if decides or gains[best].sum() >= wanted:
             return np.sort(helpful[best]), price
         price *= 4
     return helpful, price
