@@ -98,6 +98,7 @@ def unlearn(
         history = space.history()
         tensors = history.enrollment.header.tensors
         texts, pending = _admit(history, requests)
+        measured = measured_by_operator(history, texts)
         if not force:
             _refuse(_objection_to_requests(history, pending))
         if check is not None:
@@ -106,8 +107,8 @@ def unlearn(
         certificate, opening = _prove(space, history, pending.digests, mask)
         staged = release.EditableFile(space.staging / release.EDITABLE, tensors)
         newly_masked = mask.count() - history.mask.count()
-        guarded = newly_masked > 0 and not force and not measured_by_operator(history, texts)
-        _refuse(_objection(space, pending, staged.stored, guarded, check))
+        guarded = newly_masked > 0 and not force
+        _refuse(_objection(space, pending, staged.stored, guarded, check, measured))
 
         number = history.steps + 1
         records = {evidence.request_name(number, k): text for k, text in enumerate(texts, start=1)}
@@ -136,6 +137,7 @@ def dry_run(
         history = space.history()
         tensors = history.enrollment.header.tensors
         texts, pending = _admit(history, requests)
+        measured = measured_by_operator(history, texts)
         if check is not None:
             check.prepare(space.release)
         mask = history.mask | pending.mask
@@ -145,8 +147,7 @@ def dry_run(
         for index in track(range(len(tensors)), "Solving", len(tensors)):
             step.solve(index, mask.view(index))
         reported = None if force else _objection_to_requests(history, pending)
-        guarded = not force and not measured_by_operator(history, texts)
-        found = _objection(space, pending, weights.__getitem__, guarded, check)
+        found = _objection(space, pending, weights.__getitem__, not force, check, measured)
     named = {tensor.name: values for tensor, values in zip(tensors, weights, strict=True)}
     return DryRun(named, reported or found)
 
@@ -191,6 +192,7 @@ def _objection(
     after: Weights,
     guarded: bool,
     check: StepCheck | None,
+    measured: bool,
 ) -> str | None:
     """What the caller's check, or else the guard, has against the new weights."""
     tensors = pending.mask.tensors
@@ -202,7 +204,9 @@ def _objection(
         return None
     before = release.EditableFile(space.release / release.EDITABLE, tensors)
     classes = any(report and report.reference == "chance" for report in pending.reports.values())
-    return objection_to_weights(space, tensors, before.stored, after, deletes_classes=classes)
+    return objection_to_weights(
+        space, tensors, before.stored, after, deletes_classes=classes, measured=measured
+    )
 
 
 def _refuse(objection: str | None) -> None:

@@ -18,10 +18,11 @@ from .workspace import Workspace
 
 MOST_REPORTED_DROP = 0.1  # of accuracy since the enrollment, beyond sampling error
 MOST_CHANGED_PREDICTIONS = 0.25
+MOST_CHANGED_PREDICTIONS_IF_MEASURED = 0.5
 MOST_CHANGED_OUTPUT = 0.5  # of the energy of any one layer's output
 MOST_CHANGED_OUTPUT_FOR_CLASSES = 0.7  # the same, for a step that deletes classes
 
-_MOST_ERROR = 0.05  # the sampling error of a measurement that outranks the estimate
+_MOST_ERROR = 0.05  # the sampling error of a measurement that loosens the limit
 _DIRECTIONS = 64  # random ones, in which a large layer's energy is measured
 _CHUNK_ENTRIES = 2**20
 _ADVICE = (
@@ -56,7 +57,7 @@ def objection_to_reports(pending: PendingRequests, spent_before: float) -> str |
 def measured_by_operator(history: History, requests: Sequence[bytes]) -> bool:
     """Whether the operator's own key says that this very step was tried on enough unseen records.
 
-    That measurement outranks an estimate, which can be far off where a model is often wrong.
+    That counts for much, since a model that is often wrong can change many answers at no cost.
     """
     records = [parse(data, Request) for data in requests]
     reports = {record.digest: record.header.report for record in records}
@@ -79,20 +80,23 @@ def objection_to_weights(
     after: Weights,
     *,
     deletes_classes: bool,
+    measured: bool,
 ) -> str | None:
     """Why the operator's own estimate rules the new weights out, or None if it does not.
 
     A step that says it `deletes_classes` is meant to change much, so its limits are looser.
+    So is the limit on predictions for a step that the operator has `measured`.
     """
     if space.sensitivity.exists():
         changed = Sensitivity.load(space.sensitivity, tensors).changed_predictions(
             before, after, deletes_classes=deletes_classes
         )
-        if changed <= MOST_CHANGED_PREDICTIONS:
+        limit = MOST_CHANGED_PREDICTIONS_IF_MEASURED if measured else MOST_CHANGED_PREDICTIONS
+        if changed <= limit:
             return None
         return (
             f"this step would probably wreck the model: it changes an estimated {changed:.0%} of "
-            f"the predictions, and the limit is {MOST_CHANGED_PREDICTIONS:.0%}; {_ADVICE}"
+            f"the predictions, and the limit is {limit:.0%}; {_ADVICE}"
         )
     limit = MOST_CHANGED_OUTPUT_FOR_CLASSES if deletes_classes else MOST_CHANGED_OUTPUT
     for index, tensor in enumerate(tensors):

@@ -20,7 +20,10 @@ def answer(space, rng, **report):
 def test_a_new_workspace_has_no_steps_and_nothing_due(space):
     found = status(space.root)
     assert (found.steps, found.budget, found.predecessor, found.retrain) == ((), None, None, False)
-    assert "Next: nothing is due. To delete more:" in found.summary()
+    assert (
+        "Next: unless `request` has said to retrain, nothing is due. To delete more:"
+        in found.summary()
+    )
 
 
 def test_steps_have_their_dates_and_outcomes_and_the_budget_adds_up(space, rng):

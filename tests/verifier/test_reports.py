@@ -165,7 +165,7 @@ class TestPendingRequests:
 
     def test_each_drop_counts_once_in_any_order(self, space, stacked):
         for path in reversed(stacked):
-            unlearn(space.root, path)
+            unlearn(space.root, path, force=True)
             assert kit.history(space).spent == 0.007
         assert bases(space) == ["release"] * 3
 

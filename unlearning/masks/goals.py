@@ -109,7 +109,10 @@ class WholeClass:
         scores = self._scoring.of(reading.outputs, self._judged.y)
         allowed = _LEFT_OVER / min(max(self._job.classifier.classes, 10), 30)
         highest = float(scores.quantile(1 - allowed)) / self._scale
-        distance = max(highest + _MARGIN + self._extra, reading.accuracy - allowed, 0)
+        still_right = reading.accuracy - allowed - 1 / len(scores)  # records come whole
+        if len(scores) < LEAST_JUDGES:
+            still_right = reading.accuracy
+        distance = max(highest + _MARGIN + self._extra, still_right, 0)
         if not distance and self._spare_rounds and accuracy(self._job) >= self._accuracy:
             self._spare_rounds -= 1
             self._deeper = _COPY_MARGIN

@@ -8,7 +8,7 @@ from ...circuits.errors import InputError
 from ..data import Samples
 from .estimates import Estimates, Scored, from_unseen, without_unseen
 from .goals import unit_of
-from .job import Job
+from .job import LEAST_JUDGES, Job
 from .references import Opinions
 from .scoring import Scoring, read, towards
 
@@ -103,7 +103,7 @@ class Targets:
         if opinions.probes is not None:
             outputs = read(job.classifier, job.probes, "Reading retained records").outputs
             retained = self._scored(outputs, opinions.probes, job.probes.y)
-            if self.of_classes:
+            if self.of_classes and len(retained) >= LEAST_JUDGES:
                 self._typical = float(retained.scores.quantile(_TYPICAL_RANK))
         by_learner = opinions.reference == "learner" and self.of_classes
         if job.unseen is None or opinions.unseen is None or len(job.unseen) < _LEAST_UNSEEN:

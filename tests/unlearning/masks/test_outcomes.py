@@ -143,8 +143,8 @@ def test_an_earlier_opening_is_kept_when_its_file_name_is_used_again(tmp_path):
     assert opening_path(tmp_path / "asked").stat().st_mode & 0o077 == 0
 
 
-def test_only_the_operators_own_measurement_outranks_the_guards_estimate(tmp_path, monkeypatch):
-    monkeypatch.setattr(guard, "MOST_CHANGED_PREDICTIONS", -1)  # the estimate refuses everything
+def test_only_the_operators_own_measurement_loosens_the_guard(tmp_path, monkeypatch):
+    monkeypatch.setattr(guard, "MOST_CHANGED_PREDICTIONS", -1)  # the plain limit refuses everything
     case, space = noisy_table(), tmp_path / "space"
     keys = {name: tmp_path / name for name in ("operator", "market")}
     case.enrolled(space, key=keys["operator"], requesters=[*map(keygen, keys.values())])

@@ -49,7 +49,7 @@ def test_many_requests_end_at_the_level_of_unseen_records(tmp_path, one_step):
     case, paths = noisy_table(), [tmp_path / f"{k}.zku" for k in range(15)]
     before = released(case.enrolled(tmp_path))
     for k, path in enumerate(paths):
-        made = case.ask(tmp_path, subject(k, 10), path)
+        made = case.ask(tmp_path, subject(k, 10), path, max_drop=0.06)  # 15% of the records go
         assert made.pending == (k if one_step else 0)
         if not one_step:
             unlearn(tmp_path, path)
