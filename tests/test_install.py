@@ -29,7 +29,7 @@ def test_the_examples(tmp_path):
 def test_the_market_example(tmp_path):
     shown = output(sys.executable, ROOT / "examples/market.py", tmp_path / "out")
     assert "yours among them" in shown
-    assert "edited: the ledger verified" in shown
+    assert "edited to the target (measured on the release)" in shown
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
