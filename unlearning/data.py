@@ -49,6 +49,10 @@ class Samples:
         """As the functions that users call take data."""
         return self.x, self.y
 
+    def shuffled(self) -> "Samples":
+        """The same records in a random order, which is the same in every run."""
+        return self[torch.randperm(len(self), generator=torch.Generator().manual_seed(0))]
+
     def batches(self, size: int) -> list["Samples"]:
         """Consecutive pieces."""
         return [self[start : start + size] for start in range(0, len(self), size)]

@@ -150,8 +150,7 @@ def features_at(classifier: Classifier, layer: Editable, samples: Samples) -> to
 
 def learner_outputs(classifier: Classifier, known: Samples, asked: Samples) -> torch.Tensor:
     """The logits for `asked` of a learner that is fitted on the labels of `known` alone."""
-    layer, known = low_layer(classifier, choose(classifier, [])), known[:MOST_KNOWN]
-    known = known[torch.randperm(len(known), generator=torch.Generator().manual_seed(0))]
+    layer, known = low_layer(classifier, choose(classifier, [])), known[:MOST_KNOWN].shuffled()
     features = Samples(features_at(classifier, layer, known), known.y)
     learner = Learner.fit(features, classifier.classes)
     return learner(features_at(classifier, layer, asked))

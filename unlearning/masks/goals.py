@@ -83,10 +83,7 @@ class WholeClass:
         if (spare := len(job.forget) // 3) >= LEAST_JUDGES:
             self._fitted, self._judged = job.forget[spare:], job.forget[: min(spare, 512)]
         if edited and job.of_absent:
-            both = Samples.joined([self._fitted, job.of_absent])
-            self._fitted = both[
-                torch.randperm(len(both), generator=torch.Generator().manual_seed(0))
-            ]
+            self._fitted = Samples.joined([self._fitted, job.of_absent]).shuffled()
         reading = read(job.classifier, self._judged, "Reading the forget data")
         scores = self._scoring.of(reading.outputs, self._judged.y)
         self._scale = max(unit_of(scores), _UNIT_SHARE * float(scores.mean()))

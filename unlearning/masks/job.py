@@ -106,8 +106,7 @@ class Job:
         if self.whole_class:
             share = min(len(self.classes) / len(self._retained.classes), 1)
             parts.append(self.forget[: int(len(self.retain) * share)])
-        both = Samples.joined(parts)
-        return both[torch.randperm(len(both), generator=torch.Generator().manual_seed(0))]
+        return Samples.joined(parts).shuffled()
 
     @torch.no_grad()
     def trim_padding(self) -> None:
